@@ -1,0 +1,1 @@
+//! Checked, typed MPI collectives and a reusable all-reduce.

@@ -1,0 +1,1 @@
+//! Ghost-cell exchange over MPI in any dimension, with any width and boundary.

@@ -1,0 +1,1 @@
+//! MPI sums and reductions with the same bits on any number of ranks.

@@ -1,0 +1,1 @@
+//! Cartesian grids, domain decompositions and neighbour graphs for MPI.
