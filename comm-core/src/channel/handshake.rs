@@ -1,0 +1,83 @@
+//! How two ranks set up a link: each tells the other its tag, its block and its capacity.
+
+use std::rc::Rc;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::Backend;
+use super::line::Address;
+use super::shared::Shared;
+use crate::communicator::Members;
+use crate::error::Result;
+use crate::p2p::pairwise::exchange;
+use crate::wait::Site;
+
+const NONE: usize = usize::MAX;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Offer {
+    tag: usize,
+    offset: usize,
+    capacity: usize,
+}
+
+/// Links this rank to each `(peer, capacity)`, and returns each link with the peer's capacity. The
+/// peers must be calling this too, with this rank in their lists. A link uses shared memory if that
+/// is `allowed` and both ends have room.
+pub(super) fn link(
+    members: &Members,
+    site: Site,
+    peers: &[(usize, usize)],
+    allowed: bool,
+) -> Result<Vec<(Backend, usize)>> {
+    crate::sys::check_alive()?;
+    let fabric = &*members.fabric;
+    let (switchboard, arena) = (&fabric.switchboard, fabric.arena.as_ref().filter(|_| allowed));
+    switchboard.reap(usize::MAX)?;
+    arena.inspect(|arena| arena.reap());
+
+    let mut blocks = Vec::new();
+    let mut ours = Vec::new();
+    for &(peer, capacity) in peers {
+        assert_ne!(peer, members.rank, "a link joins two ranks");
+        let nearby = arena.zip(fabric.node_rank(members.in_fabric[peer]));
+        let block = nearby.and_then(|(arena, at)| Some((arena, at, arena.allocate(capacity)?)));
+        let offset = block.as_ref().map_or(NONE, |(.., block)| block.offset);
+        let tag = switchboard.take_tag().map_or(NONE, |tag| tag as usize);
+        ours.push(Offer { tag, offset, capacity });
+        blocks.push(block);
+    }
+
+    let mut theirs = vec![Offer::zeroed(); peers.len()];
+    let ranks = || peers.iter().map(|&(peer, _)| peer);
+    let sends = ranks().zip(ours.iter().map(bytemuck::bytes_of));
+    let receives = ranks().zip(theirs.iter_mut().map(|it| &raw mut *bytemuck::bytes_of_mut(it)));
+    // SAFETY: each peer sends us one offer, and each lands in a place of its own.
+    unsafe { exchange(members, site, sends, receives) };
+
+    // Every link is made before any failure is returned, since its other end is made too.
+    let mut links = Vec::new();
+    for (((rank, block), ours), theirs) in ranks().zip(blocks).zip(ours).zip(theirs) {
+        let backend = match block {
+            Some((arena, at, block)) if theirs.offset != NONE => {
+                let other = arena.block(at, theirs.offset, theirs.capacity);
+                Some(Backend::Shared(Shared::new(Rc::clone(arena), block, other)))
+            }
+            unused => {
+                unused.inspect(|(arena, _, block)| arena.release(block));
+                (ours.tag != NONE && theirs.tag != NONE).then(|| {
+                    let (our_tag, their_tag) = (ours.tag as u32, theirs.tag as u32);
+                    let fabric_rank = members.in_fabric[rank];
+                    Backend::Line(switchboard.open(Address { rank, fabric_rank, their_tag, our_tag }))
+                })
+            }
+        };
+        if ours.tag != NONE && !matches!(backend, Some(Backend::Line(_))) {
+            switchboard.return_tag(ours.tag as u32);
+        }
+        let link = backend.map(|backend| (backend, theirs.capacity));
+        links.push(link.ok_or_else(|| switchboard.out_of_tags(rank)));
+    }
+    links.into_iter().collect()
+}

@@ -1,0 +1,91 @@
+//! Taking communicators from other MPI code, and handing them back.
+
+use mpi::ffi::MPI_Comm;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::FromRaw;
+
+use crate::agreement::{agree, call::Call};
+use crate::error::{ErrorKind, Result, error};
+use crate::fabric::Fabric;
+use crate::settings::Settings;
+use crate::sys::comm::{self, Comm};
+use crate::sys::p2p::Request;
+use crate::wait::{Site, wait_until};
+use crate::{Communicator, runtime, sys};
+
+impl Communicator {
+    /// A communicator of the same ranks as one from the [`mpi`] crate, for a program in which other
+    /// code starts and ends MPI. Collective over `comm`.
+    ///
+    /// It works on a duplicate, so `comm` stays yours to use and to free, and messages on the two
+    /// never meet. Only [`run`](crate::run()) ends the job when one rank fails; here that is up to you.
+    ///
+    /// ```
+    /// let universe = mpi::initialize().unwrap();
+    /// let world = comm_core::Communicator::adopt(&universe.world())?;
+    /// assert_eq!(world.size(), 1);
+    /// # Ok::<(), comm_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`ErrorKind::Environment`] if MPI is not running, another thread started it, or a `COMM_*`
+    /// variable is malformed on any rank. [`ErrorKind::InvalidArgument`] for an inter-communicator.
+    #[track_caller]
+    pub fn adopt(comm: &impl mpi::topology::Communicator) -> Result<Self> {
+        // SAFETY: the `mpi` crate keeps the handle live while it is borrowed.
+        unsafe { Self::adopt_raw(comm.as_raw()) }
+    }
+
+    /// [`adopt`](Self::adopt) for a raw handle, as from C or Fortran. Collective over `raw`.
+    ///
+    /// # Errors
+    /// As for `adopt`, and [`ErrorKind::InvalidArgument`] for `MPI_COMM_NULL`.
+    ///
+    /// # Safety
+    /// `raw` must be a live communicator or `MPI_COMM_NULL`. It may be freed after the call.
+    #[track_caller]
+    pub unsafe fn adopt_raw(raw: MPI_Comm) -> Result<Self> {
+        let site = Site::here("start-up");
+        // A rank with a malformed variable goes along until there is a way to tell the others.
+        let settings = Settings::read();
+        let runtime = runtime::start(settings.clone().unwrap_or_default())?;
+        // SAFETY: the caller vouches for the handle, and `start` checked the thread.
+        let comm = unsafe {
+            if !comm::is_intra(raw)? {
+                let message = "a null handle or an inter-communicator cannot be adopted";
+                return Err(error(ErrorKind::InvalidArgument, message));
+            }
+            // The watchdog cannot see into the blocking calls that follow.
+            let mut barrier = Request::barrier(raw)?;
+            wait_until(site, None, || barrier.test())?;
+            Comm::duplicate_raw(raw)?
+        };
+        let adopted = Self::on_fabric(Fabric::reaching(runtime, &comm)?, comm, site)?;
+        agree(&adopted, &Call::new(site), settings)?;
+        Ok(adopted)
+    }
+
+    /// A communicator of the same ranks for the [`mpi`] crate. Collective.
+    ///
+    /// It is a duplicate, and yours. Drop it before MPI ends: that crate aborts otherwise.
+    ///
+    /// # Errors
+    /// As for [`duplicate`](Self::duplicate).
+    #[track_caller]
+    pub fn to_mpi(&self) -> Result<SimpleCommunicator> {
+        let call = Call::new(Site::here("to_mpi"));
+        let raw = self.create(&call, sys::check_alive(), Comm::duplicate)?.into_raw()?;
+        // SAFETY: the handle is a live intra-communicator that nothing else owns.
+        Ok(unsafe { SimpleCommunicator::from_raw(raw) })
+    }
+
+    /// The MPI handle that carries this communicator's point-to-point messages, to pass to C or
+    /// Fortran. Its errors are returned, not fatal.
+    ///
+    /// It is valid while this communicator lives. Do not free it, and do not use it from another
+    /// thread during one of this library's calls.
+    #[inline]
+    pub fn as_raw(&self) -> MPI_Comm {
+        self.sys().raw()
+    }
+}

@@ -1,0 +1,168 @@
+//! Thin wrappers around `mpi::ffi`: the only code that calls MPI.
+//!
+//! They check return codes, and refuse to call a library that has been finalised. All data travels
+//! as bytes. Handles are neither `Send` nor `Sync`, which keeps MPI on the thread that started it.
+
+/// Calls an MPI function unless MPI has ended, and checks what it returns. Needs `unsafe`.
+macro_rules! mpi {
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        $crate::sys::check_alive().and_then(|()| {
+            $crate::sys::check(stringify!($function), mpi::ffi::$function($($argument),*))
+        })
+    };
+}
+
+pub mod collective;
+pub(crate) mod comm;
+pub(crate) mod datatype;
+pub(crate) mod p2p;
+pub mod reduction;
+pub(crate) mod window;
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use mpi::ffi;
+
+use crate::error::{Error, ErrorKind, Result, error};
+
+static FINALIZED: AtomicBool = AtomicBool::new(false);
+
+#[inline]
+pub(crate) fn check_alive() -> Result<()> {
+    if FINALIZED.load(Relaxed) { Err(finalized()) } else { Ok(()) }
+}
+
+#[cold]
+pub(crate) fn finalized() -> Error {
+    error(ErrorKind::Finalized, "MPI has been finalised, so its handles no longer work")
+}
+
+#[inline]
+fn check(function: &'static str, code: c_int) -> Result<()> {
+    if code == 0 { Ok(()) } else { Err(failure(function, code)) }
+}
+
+#[cold]
+fn failure(function: &str, code: c_int) -> Error {
+    let mut text = [0u8; ffi::MPI_MAX_ERROR_STRING as usize + 1];
+    // SAFETY: the buffer has the length that MPI asks for.
+    unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast(), &mut 0) };
+    let text = c_text(&text);
+    // MPICH prints a stack, whose last line holds the cause.
+    error(ErrorKind::Mpi, format!("{function} failed: {}", text.lines().last().unwrap_or_default()))
+}
+
+fn c_text(buffer: &[u8]) -> String {
+    CStr::from_bytes_until_nul(buffer).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// A count for MPI.
+fn int(value: usize) -> Result<c_int> {
+    c_int::try_from(value).map_err(|_| {
+        error(ErrorKind::Limit, format!("{value} is past MPI's limit of {}", c_int::MAX))
+    })
+}
+
+/// Addresses for empty buffers. Rust's own can be 1, which is Open MPI's `MPI_IN_PLACE`, and MPICH
+/// refuses a send and a receive buffer with one address.
+static NOWHERE: [u128; 2] = [0; 2];
+
+fn source(bytes: *const [u8]) -> *const c_void {
+    if bytes.is_empty() { ptr::from_ref(&NOWHERE[0]).cast() } else { bytes.cast() }
+}
+
+fn target(bytes: *mut [u8]) -> *mut c_void {
+    if bytes.is_empty() { ptr::from_ref(&NOWHERE[1]).cast_mut().cast() } else { bytes.cast() }
+}
+
+pub(crate) fn library_version() -> String {
+    // SAFETY: the call is allowed at any time, and the buffer has the length that MPI asks for.
+    unsafe {
+        let mut text = vec![0u8; ffi::RSMPI_MAX_LIBRARY_VERSION_STRING as usize + 1];
+        ffi::MPI_Get_library_version(text.as_mut_ptr().cast(), &mut 0);
+        c_text(&text)
+    }
+}
+
+pub(crate) fn standard_version() -> (u32, u32) {
+    let (mut major, mut minor) = (0, 0);
+    // SAFETY: the call is allowed at any time, and writes two integers.
+    unsafe { ffi::MPI_Get_version(&mut major, &mut minor) };
+    (major as u32, minor as u32)
+}
+
+/// Checks that MPI is running, and that this thread started it.
+pub(crate) fn check_main_thread() -> Result<()> {
+    if mpi::environment::is_finalized() {
+        return Err(finalized());
+    }
+    if !mpi::environment::is_initialized() {
+        return Err(error(ErrorKind::Environment, "MPI has not been initialised"));
+    }
+    let mut main = 0;
+    // SAFETY: MPI is running, and any thread may ask this.
+    unsafe { mpi!(MPI_Is_thread_main(&mut main)) }?;
+    if main == 0 {
+        return Err(error(ErrorKind::Environment, "this is not the thread that initialised MPI"));
+    }
+    Ok(())
+}
+
+/// The rank in `MPI_COMM_WORLD`, and its size. Follows `check_main_thread`.
+pub(crate) fn place_in_world() -> Result<(usize, usize)> {
+    // SAFETY: the predefined communicator is valid while MPI runs.
+    unsafe { comm::rank_and_size(ffi::RSMPI_COMM_WORLD) }
+}
+
+/// The largest tag. Follows `check_main_thread`.
+pub(crate) fn tag_limit() -> Result<u32> {
+    let (mut value, mut found) = (ptr::null::<c_int>(), 0);
+    // SAFETY: the standard attaches this attribute to the world, as a pointer to an `int`.
+    unsafe {
+        let (world, key) = (ffi::RSMPI_COMM_WORLD, ffi::MPI_TAG_UB as c_int);
+        mpi!(MPI_Comm_get_attr(world, key, (&raw mut value).cast(), &mut found))?;
+        Ok(if found == 0 { 32_767 } else { *value as u32 })
+    }
+}
+
+/// Has `MPI_Finalize` call `clean_up` first, whoever calls it. Follows `check_main_thread`.
+pub(crate) fn at_finalize(clean_up: fn()) -> Result<()> {
+    extern "C" fn deleted(_: ffi::MPI_Comm, _: c_int, value: *mut c_void, _: *mut c_void) -> c_int {
+        // SAFETY: the attribute's value is the function pointer stored below.
+        let clean_up = unsafe { std::mem::transmute::<*mut c_void, fn()>(value) };
+        crate::runtime::abort_on_panic(clean_up);
+        FINALIZED.store(true, Relaxed);
+        0
+    }
+    extern "C" fn not_copied(
+        _: ffi::MPI_Comm,
+        _: c_int,
+        _: *mut c_void,
+        _: *mut c_void,
+        _: *mut c_void,
+        copied: *mut c_int,
+    ) -> c_int {
+        // SAFETY: MPI passes the address of its flag.
+        unsafe { *copied = 0 };
+        0
+    }
+    let mut key = 0;
+    // SAFETY: the callbacks have MPI's signatures. The standard deletes the attributes of
+    // `MPI_COMM_SELF` at the start of `MPI_Finalize`, while all of MPI still works.
+    unsafe {
+        mpi!(MPI_Comm_create_keyval(Some(not_copied), Some(deleted), &mut key, ptr::null_mut()))?;
+        mpi!(MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, clean_up as *mut c_void))?;
+        mpi!(MPI_Comm_free_keyval(&mut key))
+    }
+}
+
+/// Ends every process of the job.
+pub(crate) fn abort(status: u8) -> ! {
+    if mpi::environment::is_initialized() && !mpi::environment::is_finalized() {
+        // SAFETY: MPI is running, and the call takes no pointer.
+        unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, status.into()) };
+    }
+    std::process::exit(status.into())
+}

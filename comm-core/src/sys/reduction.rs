@@ -1,0 +1,172 @@
+//! MPI's blocking reductions, with a predefined operation or a Rust function.
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use mpi::ffi::{self, MPI_Datatype, MPI_Op};
+
+use super::datatype::{Datatype, chunk_limit};
+use super::{int, source, target};
+use crate::Communicator;
+use crate::element::{Element, element_size};
+use crate::error::Result;
+use crate::runtime::abort_on_panic;
+
+/// Which ranks get what.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pattern {
+    /// All get the result.
+    All,
+    /// This rank gets the result.
+    Root(usize),
+    /// Each gets the result of the ranks up to and with itself.
+    Scan,
+    /// Each but the first gets the result of the ranks before it.
+    ExclusiveScan,
+    /// Each gets its block of the result.
+    Scatter,
+}
+
+/// The predefined reductions that give the same answer on every MPI, up to the order of floats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it")]
+pub enum Native {
+    SumF32,
+    SumF64,
+    SumU32,
+    SumU64,
+}
+
+/// Sets each element of the second slice to `first ∘ second`.
+pub type Function<'a, T> = &'a (dyn Fn(&[T], &mut [T]) + Sync);
+
+/// How elements combine.
+#[allow(missing_debug_implementations, reason = "it holds a function")]
+pub enum Operation<'a, T> {
+    /// An element is one or more numbers, and MPI combines them.
+    Native(Native),
+    /// MPI calls this function.
+    Custom {
+        /// The function.
+        function: Function<'a, T>,
+        /// Whether MPI may swap the operands.
+        commutative: bool,
+    },
+}
+
+/// The `Function` of the reduction under way. MPI's callback has no argument for it, and may run on
+/// a thread of MPI's own. Reductions never overlap: one thread makes them, and a function that is
+/// `Sync` holds no communicator.
+static FUNCTION: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
+
+unsafe extern "C" fn callback<T: Element>(
+    left: *mut c_void,
+    right: *mut c_void,
+    len: *mut c_int,
+    _: *mut MPI_Datatype,
+) {
+    // SAFETY: `reduce` stored a `Function<T>` that outlives its call to MPI. MPI passes two separate
+    // arrays of `len` elements, which are copies of valid `T`s since the ranks agreed on the type.
+    abort_on_panic(|| unsafe {
+        let function = *FUNCTION.load(Ordering::Acquire).cast::<Function<'_, T>>();
+        let (left, right, len) = (left.cast::<T>(), right.cast::<T>(), *len as usize);
+        if len > 0 && left.is_aligned() && right.is_aligned() {
+            let left = std::slice::from_raw_parts(left, len);
+            return function(left, std::slice::from_raw_parts_mut(right, len));
+        }
+        // MPI sees only bytes, so it need not align its temporary buffers.
+        for i in 0..len {
+            let mut result = [right.add(i).read_unaligned()];
+            function(&[left.add(i).read_unaligned()], &mut result);
+            right.add(i).write_unaligned(result[0]);
+        }
+    })
+}
+
+struct CustomOp(MPI_Op);
+
+impl Drop for CustomOp {
+    fn drop(&mut self) {
+        // SAFETY: we own the operation, and the calls that used it have returned.
+        let _ = unsafe { mpi!(MPI_Op_free(&mut self.0)) };
+    }
+}
+
+/// `MPI_IN_PLACE`, which the bindings lack: -1 where handles are integers (the MPICH family), and 1
+/// where they are pointers (Open MPI, and the standard ABI).
+fn in_place() -> *const c_void {
+    const { assert!(size_of::<usize>() == 8, "only 64-bit targets are supported") };
+    let integer_handles = size_of::<ffi::MPI_Comm>() == size_of::<c_int>();
+    ptr::without_provenance(if integer_handles { usize::MAX } else { 1 })
+}
+
+/// Reduces any number of elements, in chunks. With no `input`, `output` is the input too.
+///
+/// # Safety
+/// All ranks must pass the same type, pattern, operation and length, and all or none an input.
+/// `output` must be writable. It is as long as the input, except that `Scatter` gives each rank its
+/// share and that it is empty where the pattern gives no result. `Root` and `Scatter` need an input.
+pub unsafe fn reduce<T: Element>(
+    comm: &Communicator,
+    pattern: Pattern,
+    operation: &Operation<'_, T>,
+    input: Option<&[T]>,
+    output: *mut [u8],
+) -> Result<()> {
+    let size = element_size::<T>();
+    let mut owned = None;
+    // SAFETY: the constants are the C library's, and the callback has MPI's signature.
+    let (op, datatype, unit) = unsafe {
+        match operation {
+            Operation::Native(Native::SumF32) => (ffi::RSMPI_SUM, ffi::RSMPI_FLOAT, 4),
+            Operation::Native(Native::SumF64) => (ffi::RSMPI_SUM, ffi::RSMPI_DOUBLE, 8),
+            Operation::Native(Native::SumU32) => (ffi::RSMPI_SUM, ffi::RSMPI_UINT32_T, 4),
+            Operation::Native(Native::SumU64) => (ffi::RSMPI_SUM, ffi::RSMPI_UINT64_T, 8),
+            Operation::Custom { function, commutative } => {
+                FUNCTION.store(ptr::from_ref(function).cast_mut().cast(), Ordering::Release);
+                let mut op = ffi::RSMPI_SUM;
+                mpi!(MPI_Op_create(Some(callback::<T>), (*commutative).into(), &mut op))?;
+                let (op, datatype) = owned.insert((CustomOp(op), Datatype::contiguous(size)?));
+                (op.0, datatype.raw(), size)
+            }
+        }
+    };
+    let input = input.map(bytemuck::cast_slice::<T, u8>);
+    let (raw, chunk) = (comm.as_raw(), (chunk_limit() / size).max(1) * size);
+
+    let chunked = |pattern, input: Option<&[u8]>, output: *mut [u8]| {
+        let len = input.map_or(output.len(), <[u8]>::len);
+        (0..len).step_by(chunk).try_for_each(|offset| {
+            let n = int(chunk.min(len - offset) / unit)?;
+            let from = input.map_or(in_place(), |input| source(&input[offset..]));
+            let to = target(output).wrapping_byte_add(if output.is_empty() { 0 } else { offset });
+            // SAFETY: the chunk lies within each buffer that MPI uses, and all ranks cut alike.
+            unsafe {
+                match pattern {
+                    Pattern::All => mpi!(MPI_Allreduce(from, to, n, datatype, op, raw)),
+                    Pattern::Root(root) => {
+                        mpi!(MPI_Reduce(from, to, n, datatype, op, root as c_int, raw))
+                    }
+                    Pattern::Scan => mpi!(MPI_Scan(from, to, n, datatype, op, raw)),
+                    Pattern::ExclusiveScan => mpi!(MPI_Exscan(from, to, n, datatype, op, raw)),
+                    Pattern::Scatter => {
+                        let share = n / comm.size() as c_int;
+                        mpi!(MPI_Reduce_scatter_block(from, to, share, datatype, op, raw))
+                    }
+                }
+            }
+        })
+    };
+    match input {
+        // Chunks of the input would not be chunks of each share, so reduce share by share.
+        Some(input) if pattern == Pattern::Scatter && input.len() > chunk => {
+            input.chunks(output.len()).enumerate().try_for_each(|(root, share)| {
+                let len = if root == comm.rank() { output.len() } else { 0 };
+                let output = ptr::slice_from_raw_parts_mut(output.cast(), len);
+                chunked(Pattern::Root(root), Some(share), output)
+            })
+        }
+        _ => chunked(pattern, input, output),
+    }
+}
