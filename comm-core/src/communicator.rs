@@ -201,6 +201,7 @@ impl Communicator {
 
 /// The same ranks as an MPI Cartesian communicator. Collective, after the ranks have agreed on
 /// `dims`, whose product is the size, and on `periodic`.
+#[doc(hidden)]
 pub fn cartesian(
     comm: &Communicator,
     site: Site,

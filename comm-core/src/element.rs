@@ -126,6 +126,7 @@ pub(crate) const fn element_size<T: Element>() -> usize {
 
 /// Views bytes from another rank as elements, if they are valid ones.
 #[inline]
+#[doc(hidden)]
 pub fn elements<T: Element>(bytes: &[u8]) -> Result<&[T]> {
     if bytes.is_empty() {
         return Ok(&[]);
@@ -144,6 +145,7 @@ pub(crate) fn invalid_value<T>() -> Error {
 }
 
 /// `vec![value; len]`, with an error where that would end the process.
+#[doc(hidden)]
 pub fn try_vec<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
     let mut vec = try_with_capacity(len)?;
     vec.resize(len, value);

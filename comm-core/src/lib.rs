@@ -1,18 +1,22 @@
 #![doc = include_str!("../README.md")]
 
+#[expect(clippy::missing_errors_doc, reason = "internal")]
 mod agreement;
+#[expect(clippy::missing_errors_doc, reason = "internal")]
 mod channel;
 mod communicator;
 mod element;
 mod error;
 mod fabric;
 mod interop;
+#[expect(clippy::missing_errors_doc, reason = "internal")]
 mod landing;
 mod library;
 mod p2p;
 mod run;
 mod runtime;
 mod settings;
+#[expect(clippy::missing_errors_doc, reason = "internal")]
 mod sys;
 #[cfg(feature = "testing")]
 pub mod testing;

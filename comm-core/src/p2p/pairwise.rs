@@ -57,6 +57,7 @@ pub(crate) unsafe fn exchange<'a>(
 ///
 /// This is the non-blocking consensus of Hoefler, Siebert and Lumsdaine: a rank whose sends have all
 /// been matched enters a barrier, and keeps receiving until the barrier completes.
+#[doc(hidden)]
 pub fn sparse_exchange<T: Element>(
     comm: &Communicator,
     call: &Call<'_>,
