@@ -76,7 +76,15 @@ impl Sweep {
             routed.push((step, link));
         }
         let (steps, channels) = (routed, connect(&links)?);
-        Ok(Self { steps, channels, digest: 0, agreed: true, next: 0, sent: false, in_flight: false })
+        Ok(Self {
+            steps,
+            channels,
+            digest: 0,
+            agreed: true,
+            next: 0,
+            sent: false,
+            in_flight: false,
+        })
     }
 
     /// Begins a round. The one before must have been finished.

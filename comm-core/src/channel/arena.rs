@@ -33,7 +33,8 @@ impl Arena {
     /// Collective, on new communicators. No rank gets an arena unless all want one and can have it.
     pub(crate) fn create(all: &Comm, node: &Comm, wanted: bool) -> Result<Option<Self>> {
         // SAFETY: only this function is using the communicator, and all ranks take one path in it.
-        let least = |value: usize| unsafe { all.all_gather_value(value) }.map(|v| v.into_iter().min());
+        let least =
+            |value: usize| unsafe { all.all_gather_value(value) }.map(|v| v.into_iter().min());
         let bytes = least(if wanted { affordable(node.size) } else { 0 })?.unwrap_or(0);
         if bytes < SMALLEST_SEGMENT {
             return Ok(None);
@@ -142,7 +143,8 @@ impl FreeList {
 
     fn give(&mut self, range: Range<usize>) {
         let end = self.0.remove(&range.end).unwrap_or(range.end);
-        let before = self.0.range(..range.start).next_back().filter(|(_, end)| **end == range.start);
+        let before =
+            self.0.range(..range.start).next_back().filter(|(_, end)| **end == range.start);
         self.0.insert(before.map_or(range.start, |(&start, _)| start), end);
     }
 }

@@ -54,13 +54,16 @@ impl Direct {
         };
         let peers: Vec<_> = routes.iter().map(|route| (route.peer, total(&route.send))).collect();
         let leg = |((backend, theirs), route): ((Backend, usize), &Route)| {
-            let Backend::Line(handle) = backend else { unreachable!("shared memory is not allowed") };
+            let Backend::Line(handle) = backend else {
+                unreachable!("shared memory is not allowed")
+            };
             let (peer, ours) = (route.peer, total(&route.receive));
             if ours != theirs {
                 let message = format!("rank {peer} sends {theirs} bytes where {ours} are expected");
                 return Err(error(ErrorKind::Length, message));
             }
-            let (send, receive) = (Datatype::of_boxes(&route.send)?, Datatype::of_boxes(&route.receive)?);
+            let (send, receive) =
+                (Datatype::of_boxes(&route.send)?, Datatype::of_boxes(&route.receive)?);
             Ok(Leg { peer, handle, send, receive, sending: None, receiving: None })
         };
         let legs = handshake::link(comm.members(), site, &peers, false)

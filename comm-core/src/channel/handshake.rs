@@ -69,7 +69,12 @@ pub(super) fn link(
                 (ours.tag != NONE && theirs.tag != NONE).then(|| {
                     let (our_tag, their_tag) = (ours.tag as u32, theirs.tag as u32);
                     let fabric_rank = members.in_fabric[rank];
-                    Backend::Line(switchboard.open(Address { rank, fabric_rank, their_tag, our_tag }))
+                    Backend::Line(switchboard.open(Address {
+                        rank,
+                        fabric_rank,
+                        their_tag,
+                        our_tag,
+                    }))
                 })
             }
         };

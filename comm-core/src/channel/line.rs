@@ -204,7 +204,8 @@ impl Switchboard {
 
     pub(super) fn out_of_tags(&self, peer: usize) -> Error {
         let limit = *self.unused_tags.borrow().end();
-        let message = format!("this rank or rank {peer} has used all {limit} tags; drop some plans");
+        let message =
+            format!("this rank or rank {peer} has used all {limit} tags; drop some plans");
         error(ErrorKind::Limit, message)
     }
 

@@ -35,7 +35,11 @@ impl Channel {
     }
 
     /// `connect`, with this rank's verdict alone.
-    pub(crate) fn open(members: &Members, site: Site, peers: &[(usize, usize)]) -> Result<Vec<Self>> {
+    pub(crate) fn open(
+        members: &Members,
+        site: Site,
+        peers: &[(usize, usize)],
+    ) -> Result<Vec<Self>> {
         let links = handshake::link(members, site, peers, true)?;
         let channel = |((backend, theirs), &(peer, ours))| {
             if let Backend::Line(handle) = &backend {
@@ -62,7 +66,9 @@ impl Channel {
     pub fn try_send(&mut self, fill: impl FnOnce(&mut [u8]) -> usize) -> Result<bool> {
         sys::check_alive()?;
         match &mut self.backend {
-            Backend::Shared(shared) => shared.try_send(fill).map_err(|_| Error::peer_left(self.peer)),
+            Backend::Shared(shared) => {
+                shared.try_send(fill).map_err(|_| Error::peer_left(self.peer))
+            }
             Backend::Line(handle) => handle.line.borrow_mut().try_send(fill),
         }
     }

@@ -91,7 +91,10 @@ impl Shared {
     }
 
     #[inline]
-    pub(super) fn try_send(&mut self, fill: impl FnOnce(&mut [u8]) -> usize) -> Result<bool, Closed> {
+    pub(super) fn try_send(
+        &mut self,
+        fill: impl FnOnce(&mut [u8]) -> usize,
+    ) -> Result<bool, Closed> {
         self.end.try_send(|block, slot| {
             // SAFETY: the protocol gives us the slot alone until we publish it.
             let len = fill(unsafe { &mut *block.payload(slot, block.capacity) });
@@ -106,7 +109,8 @@ impl Shared {
         read: impl FnOnce(&[u8]) -> R,
     ) -> Result<Option<R>, Closed> {
         // SAFETY: the protocol keeps the peer off the slot until we count it as read.
-        self.end.try_receive(|block, slot, len| read(unsafe { &*block.payload(slot, len as usize) }))
+        self.end
+            .try_receive(|block, slot, len| read(unsafe { &*block.payload(slot, len as usize) }))
     }
 }
 

@@ -102,8 +102,9 @@ impl Communicator {
         let message = await_message(site, &self.pattern(from.into(), tag.into())?)?;
         let len = count::<T>(message).or_else(|cause| self.refuse(site, message, cause))?;
         // SAFETY: the message was just probed, and has exactly `len` elements.
-        let data =
-            unsafe { receive_probed(self.sys(), site, message.source, message, Landing::fresh(len)?) }?;
+        let data = unsafe {
+            receive_probed(self.sys(), site, message.source, message, Landing::fresh(len)?)
+        }?;
         Ok(Message { peer: message.source, tag: message.tag, data })
     }
 

@@ -80,7 +80,8 @@ fn consensus<T: Element>(
     for &(to, values) in outgoing {
         let bytes: &[u8] = bytemuck::cast_slice(values);
         // SAFETY: the barrier below starts only when every send has ended.
-        let request = unsafe { fabric.send_synchronously(bytes, members.in_fabric[to], tag::SPARSE) };
+        let request =
+            unsafe { fabric.send_synchronously(bytes, members.in_fabric[to], tag::SPARSE) };
         sends.push((to, request?));
     }
     let (mut incoming, mut barrier, mut waiter) = (Vec::new(), None, Waiter::new(site));

@@ -105,7 +105,11 @@ impl<T: Element> Request<T> {
             (State::Receiving(_, message, landing), Ok(true)) => {
                 // SAFETY: a message of whole elements has filled the landing, and MPI has let go.
                 let data = unsafe { landing.fill(|_| count::<T>(message).map(drop)) };
-                State::Done(data.map(|data| Message { peer: message.source, tag: message.tag, data }))
+                State::Done(data.map(|data| Message {
+                    peer: message.source,
+                    tag: message.tag,
+                    data,
+                }))
             }
             (unchanged, Ok(_)) => unchanged,
         });
@@ -174,10 +178,18 @@ impl<T: Element> Drop for Request<T> {
         match self.state.take() {
             State::Unmatched => backlog.cancel(&*self.state),
             State::Sending(request, message) => {
-                backlog.adopt(Orphan { request, buffer: Box::new((message, comm)), receiving: false });
+                backlog.adopt(Orphan {
+                    request,
+                    buffer: Box::new((message, comm)),
+                    receiving: false,
+                });
             }
             State::Receiving(request, _, landing) => {
-                backlog.adopt(Orphan { request, buffer: Box::new((landing, comm)), receiving: true });
+                backlog.adopt(Orphan {
+                    request,
+                    buffer: Box::new((landing, comm)),
+                    receiving: true,
+                });
             }
             State::Done(_) => {}
         }
