@@ -54,7 +54,7 @@ pub(crate) fn factorise<const D: usize>(
 
 /// The divisors of `n`, ascending.
 fn divisors(n: usize) -> Vec<usize> {
-    let small = (1..=n.isqrt()).filter(|d| n % d == 0);
+    let small = (1..=n.isqrt()).filter(|&d| n.is_multiple_of(d));
     let mut all: Vec<_> = small.flat_map(|d| [d, n / d]).collect();
     all.sort_unstable();
     all.dedup();

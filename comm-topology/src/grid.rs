@@ -1,8 +1,9 @@
 //! The arithmetic of a Cartesian grid of ranks. It knows nothing about MPI.
 
+use comm_core::internal::error;
+use comm_core::{ErrorKind, Result};
+
 use crate::factorise::factorise;
-use crate::failure::error;
-use crate::{ErrorKind, Result};
 
 /// MPI counts ranks in a C `int`.
 const MAX_RANKS: usize = i32::MAX as usize;

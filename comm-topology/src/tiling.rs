@@ -4,9 +4,11 @@ use std::array::from_fn;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::failure::error;
+use comm_core::internal::error;
+use comm_core::{ErrorKind, Result};
+
 use crate::grid::unravel;
-use crate::{ErrorKind, Grid, Result, Wrap};
+use crate::{Grid, Wrap};
 
 /// Keeps every index, and every difference of two, within an `isize`.
 const MAX_CELLS: usize = isize::MAX as usize;

@@ -1,0 +1,92 @@
+//! A global array shared among real ranks: a [`Tiling`] and its Cartesian communicator.
+
+use std::ops::Range;
+
+use comm_core::internal::{Call, Site, agree};
+use comm_core::{Communicator, Result};
+
+use crate::{Cartesian, Split, Tiling, Wrap};
+
+/// A global array cut into one tile for each rank of a communicator. Every rank keeps its number.
+///
+/// It holds no cells, only who owns which. Cloning is cheap and shares the communicator.
+///
+/// ```
+/// use comm_topology::{Decomposition, Split, Wrap::*};
+///
+/// # fn main() -> std::process::ExitCode { comm_topology::run(|world| {
+/// // An atmosphere model keeps each vertical column on one rank.
+/// let splits = [Split::Auto, Split::Auto, Split::Whole];
+/// let tiles = Decomposition::new(world, [180, 360, 40], [Bounded, Periodic, Bounded], splits)?;
+/// let [latitudes, longitudes, levels] = tiles.tile();
+/// assert_eq!(levels, 0..40);
+/// assert_eq!(tiles.owned_ranges().len(), latitudes.len() * longitudes.len());
+/// # Ok(()) }) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Decomposition<const D: usize> {
+    cartesian: Cartesian<D>,
+    tiling: Tiling<D>,
+}
+
+impl<const D: usize> Decomposition<D> {
+    /// Cuts an array of `shape` cells evenly, on the grid with the smallest halo surface. Collective.
+    ///
+    /// # Errors
+    /// On every rank, if the arguments differ between ranks or the array has more than `isize::MAX`
+    /// cells.
+    #[track_caller]
+    pub fn balanced(
+        communicator: &Communicator,
+        shape: [usize; D],
+        wrap: [Wrap; D],
+    ) -> Result<Self> {
+        Self::new(communicator, shape, wrap, [Split::Auto; D])
+    }
+
+    /// Cuts an array of `shape` cells, each axis as `splits` says. Collective.
+    ///
+    /// # Errors
+    /// On every rank, if the arguments differ between ranks or [`Tiling::new`] refuses them.
+    #[track_caller]
+    pub fn new(
+        communicator: &Communicator,
+        shape: [usize; D],
+        wrap: [Wrap; D],
+        splits: [Split<'_>; D],
+    ) -> Result<Self> {
+        let site = Site::here("Decomposition::new");
+        let tiling = Tiling::new(communicator.size(), shape, wrap, splits);
+        let (shape, wrap, splits) =
+            (format!("{shape:?}"), format!("{wrap:?}"), format!("{splits:?}"));
+        let call =
+            Call::new(site).text("shape", &shape).text("wrap", &wrap).text("splits", &splits);
+        let tiling = agree(communicator, &call, tiling)?;
+        Ok(Self { cartesian: Cartesian::create(communicator, site, tiling.grid())?, tiling })
+    }
+
+    /// The Cartesian communicator.
+    pub fn communicator(&self) -> &Communicator {
+        self.cartesian.communicator()
+    }
+
+    /// The grid of ranks, for this rank's coordinates, neighbours and sub-grids.
+    pub fn cartesian(&self) -> &Cartesian<D> {
+        &self.cartesian
+    }
+
+    /// The geometry: the global shape, other ranks' tiles, the owner of a cell, index conversions.
+    pub fn tiling(&self) -> &Tiling<D> {
+        &self.tiling
+    }
+
+    /// The global indices that this rank owns along each axis.
+    pub fn tile(&self) -> [Range<usize>; D] {
+        self.tiling.tile(self.communicator().rank())
+    }
+
+    /// This rank's cells as ranges of the flattened global array: see [`Tiling::owned_ranges`].
+    pub fn owned_ranges(&self) -> impl ExactSizeIterator<Item = Range<u64>> + Clone + use<D> {
+        self.tiling.owned_ranges(self.communicator().rank())
+    }
+}

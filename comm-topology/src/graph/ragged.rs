@@ -1,0 +1,84 @@
+//! The neighbour exchange in which every edge carries any number of elements.
+
+use comm_core::internal::{Call, Site, agree, error};
+use comm_core::{Element, ErrorKind, Result};
+
+use super::Graph;
+use super::wiring::{Piece, Wiring};
+
+/// A plan that sends a message of any length along every edge of a [`Graph`]:
+/// `MPI_Neighbor_alltoallv`, without receive counts.
+///
+/// An exchange involves only a rank's neighbours, each of which must make the matching call. Lengths
+/// may change from call to call; long messages stream through the plan's buffers.
+#[derive(Debug)]
+pub struct RaggedExchange<T> {
+    wiring: Wiring<T>,
+}
+
+impl<T: Element> RaggedExchange<T> {
+    /// Plans the exchange. Collective.
+    ///
+    /// # Errors
+    /// On every rank, if `T` differs between ranks.
+    #[track_caller]
+    pub fn new(graph: &Graph) -> Result<Self> {
+        let site = Site::here("RaggedExchange::new");
+        agree(&graph.communicator, &Call::new(site).element::<T>(), Ok(()))?;
+        Ok(Self { wiring: Wiring::connect(graph, site, usize::MAX)? })
+    }
+
+    /// Sends one message to each of the graph's destinations, and returns one from each of its
+    /// sources. Collective among neighbours.
+    ///
+    /// # Errors
+    /// As [`exchange_into`](Self::exchange_into).
+    #[track_caller]
+    pub fn exchange(&mut self, send: &[impl AsRef<[T]>]) -> Result<Vec<Vec<T>>> {
+        let mut receive = vec![Vec::new(); self.wiring.in_degree];
+        self.exchange_into(send, &mut receive)?;
+        Ok(receive)
+    }
+
+    /// Like [`exchange`](Self::exchange), but overwrites one vector for each source. It allocates
+    /// only to grow a vector whose capacity is too small.
+    ///
+    /// # Errors
+    /// On this rank alone, with the plan still usable: before anything is sent, if `send` or `receive`
+    /// does not have one entry an edge; or afterwards, if a message did not fit in memory and was left
+    /// empty. Also if a neighbour has dropped its plan.
+    #[track_caller]
+    pub fn exchange_into(
+        &mut self,
+        send: &[impl AsRef<[T]>],
+        receive: &mut [Vec<T>],
+    ) -> Result<()> {
+        let check = |name: &str, length: usize, edges: usize| {
+            let message = || format!("`{name}` has {length} messages for {edges} edges");
+            if length == edges { Ok(()) } else { Err(error(ErrorKind::Length, message())) }
+        };
+        check("send", send.len(), self.wiring.out_degree)?;
+        check("receive", receive.len(), self.wiring.in_degree)?;
+
+        // A message that does not fit is still drained, so that its sender finishes.
+        let mut outcome = Ok(());
+        self.wiring.exchange(
+            Site::here("ragged neighbour exchange"),
+            |edge| send[edge].as_ref(),
+            |Piece { edge, total, offset, values }| {
+                let message = &mut receive[edge];
+                if offset == 0 {
+                    message.clear();
+                    if message.try_reserve(total).is_err() {
+                        let text = format!("no memory for {total} elements along in-edge {edge}");
+                        outcome = Err(error(ErrorKind::Limit, text));
+                    }
+                }
+                if message.capacity() >= total {
+                    message.extend_from_slice(values);
+                }
+            },
+        )?;
+        outcome
+    }
+}

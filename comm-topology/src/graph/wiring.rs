@@ -1,0 +1,191 @@
+//! Streams one slice along every edge of a graph, through one channel for each peer.
+//!
+//! A peer's edges travel in their order as *records*: a header, then whole elements, padded to the
+//! header's size so that every payload is aligned. Short edges share a message and a long one spans
+//! several, so buffers stay bounded. An empty edge is one empty record. A message never holds records
+//! of two exchanges, which is why exchanges cannot mix.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+
+use comm_core::internal::{Channel, Site, Waiter, elements};
+use comm_core::{Element, Result};
+
+use super::Graph;
+
+/// A record's header: the length of the whole edge, and how many of its elements follow.
+type Header = [u64; 2];
+const HEADER: usize = size_of::<Header>();
+
+/// Messages to all peers together aim at this size, within the bounds for one.
+const BUDGET: usize = 1 << 20;
+const SMALLEST_MESSAGE: usize = 4 << 10;
+const LARGEST_MESSAGE: usize = 64 << 10;
+
+/// Part of what arrives along an in-edge. An edge's pieces come in order, and there is at least one.
+pub(super) struct Piece<'a, T> {
+    /// The position among the graph's sources.
+    pub(super) edge: usize,
+    /// The length of everything that this edge carries.
+    pub(super) total: usize,
+    /// Where `values` begins within that.
+    pub(super) offset: usize,
+    pub(super) values: &'a [T],
+}
+
+/// The edges that lead one way between this rank and a peer, and how far an exchange has come.
+#[derive(Debug, Default)]
+struct Lane {
+    edges: Vec<usize>,
+    finished: usize,
+    offset: usize,
+}
+
+impl Lane {
+    fn current(&self) -> Option<usize> {
+        self.edges.get(self.finished).copied()
+    }
+
+    fn rewind(&mut self) {
+        (self.finished, self.offset) = (0, 0);
+    }
+
+    fn advance(&mut self, count: usize, total: usize) {
+        self.offset += count;
+        if self.offset == total {
+            (self.finished, self.offset) = (self.finished + 1, 0);
+        }
+    }
+
+    /// Writes as many records as fit, and returns their size.
+    fn pack<'a, T: Element>(
+        &mut self,
+        message: &mut [u8],
+        outgoing: &impl Fn(usize) -> &'a [T],
+    ) -> usize {
+        let mut used = 0;
+        while let Some(edge) = self.current() {
+            let Some(room) = message.len().checked_sub(used + HEADER) else { break };
+            let values = outgoing(edge);
+            let rest = &values[self.offset..];
+            let count = rest.len().min(room / size_of::<T>());
+            if count == 0 && !rest.is_empty() {
+                break;
+            }
+            let header: Header = [values.len() as u64, count as u64];
+            let payload: &[u8] = bytemuck::cast_slice(&rest[..count]);
+            message[used..][..HEADER].copy_from_slice(bytemuck::bytes_of(&header));
+            message[used + HEADER..][..payload.len()].copy_from_slice(payload);
+            used += record_size::<T>(count);
+            self.advance(count, values.len());
+        }
+        used
+    }
+
+    /// Hands over every record of a message.
+    fn unpack<T: Element>(
+        &mut self,
+        mut message: &[u8],
+        deliver: &mut impl FnMut(Piece<'_, T>),
+    ) -> Result<()> {
+        while let (Some(edge), Some(header)) = (self.current(), message.get(..HEADER)) {
+            let [total, count] = bytemuck::pod_read_unaligned::<Header>(header).map(|n| n as usize);
+            let values = elements(&message[HEADER..][..count * size_of::<T>()])?;
+            deliver(Piece { edge, total, offset: self.offset, values });
+            self.advance(count, total);
+            message = &message[record_size::<T>(count)..];
+        }
+        Ok(())
+    }
+}
+
+fn record_size<T>(count: usize) -> usize {
+    HEADER + (count * size_of::<T>()).next_multiple_of(HEADER)
+}
+
+#[derive(Debug, Default)]
+struct Lanes {
+    outward: Lane,
+    inward: Lane,
+}
+
+/// The channels of one plan.
+#[derive(Debug)]
+pub(super) struct Wiring<T> {
+    peers: Vec<(Channel, Lanes)>,
+    /// The edges from this rank to itself, which are copied directly.
+    own: Lanes,
+    pub(super) in_degree: usize,
+    pub(super) out_degree: usize,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> Wiring<T> {
+    /// Connects to every neighbour, with buffers no larger than `longest` elements an edge need.
+    /// Collective, after the ranks have agreed on `T`.
+    pub(super) fn connect(graph: &Graph, site: Site, longest: usize) -> Result<Self> {
+        let mut lanes = BTreeMap::<usize, Lanes>::new();
+        for (edge, &peer) in graph.destinations.iter().enumerate() {
+            lanes.entry(peer).or_default().outward.edges.push(edge);
+        }
+        for (edge, &peer) in graph.sources.iter().enumerate() {
+            lanes.entry(peer).or_default().inward.edges.push(edge);
+        }
+        let own = lanes.remove(&graph.communicator.rank()).unwrap_or_default();
+
+        let share = (BUDGET / lanes.len().max(1)).clamp(SMALLEST_MESSAGE, LARGEST_MESSAGE);
+        let limit = share.next_multiple_of(HEADER).max(record_size::<T>(1));
+        let record = record_size::<T>(longest.min(limit.div_ceil(size_of::<T>())));
+        let capacity = |lanes: &Lanes| record.saturating_mul(lanes.outward.edges.len()).min(limit);
+        let wanted: Vec<_> = lanes.iter().map(|(&peer, lanes)| (peer, capacity(lanes))).collect();
+        let channels = Channel::connect(&graph.communicator, site, &wanted)?;
+        Ok(Self {
+            peers: channels.into_iter().zip(lanes.into_values()).collect(),
+            own,
+            in_degree: graph.sources.len(),
+            out_degree: graph.destinations.len(),
+            element: PhantomData,
+        })
+    }
+
+    /// Sends `outgoing(edge)` along each out-edge and hands what arrives to `deliver`.
+    pub(super) fn exchange<'a>(
+        &mut self,
+        site: Site,
+        outgoing: impl Fn(usize) -> &'a [T],
+        mut deliver: impl FnMut(Piece<'_, T>),
+    ) -> Result<()> {
+        for (_, lanes) in &mut self.peers {
+            lanes.outward.rewind();
+            lanes.inward.rewind();
+        }
+        for (&from, &edge) in self.own.outward.edges.iter().zip(&self.own.inward.edges) {
+            let values = outgoing(from);
+            deliver(Piece { edge, total: values.len(), offset: 0, values });
+        }
+
+        // Sending and receiving take turns: two ranks that each sent everything first would deadlock.
+        let mut waiter = Waiter::new(site);
+        loop {
+            let (mut moved, mut awaited) = (false, None);
+            for (channel, Lanes { outward, inward }) in &mut self.peers {
+                if outward.current().is_some() {
+                    moved |= channel.try_send(|message| outward.pack(message, &outgoing))?;
+                }
+                if inward.current().is_some() {
+                    let received =
+                        channel.try_receive(|message| inward.unpack(message, &mut deliver));
+                    moved |= received?.transpose()?.is_some();
+                }
+                if outward.current().or(inward.current()).is_some() || !channel.try_flush()? {
+                    awaited = Some(channel.peer());
+                }
+            }
+            match awaited {
+                None => return Ok(()),
+                Some(_) if moved => waiter = Waiter::new(site),
+                Some(_) => waiter.pause(awaited),
+            }
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! The exchange in which receivers do not know their senders.
+
+use comm_core::internal::{self, Call, Site};
+use comm_core::{Communicator, Element, Result};
+
+/// Delivers each `(destination, message)` and returns the `(source, message)` pairs that were addressed
+/// to this rank. Collective: a rank with nothing to send calls it too.
+///
+/// The result is sorted by source, and one source's messages keep their order, so it is the same on
+/// every run. Messages may be empty or addressed to the sender. No step takes time or memory in
+/// proportion to the number of ranks, and consecutive exchanges never mix.
+///
+/// When the partners stay the same from call to call, a [`RaggedExchange`](crate::RaggedExchange) is
+/// faster.
+///
+/// # Errors
+/// On every rank, if the element type differs between ranks or a destination is not a rank.
+///
+/// ```
+/// # fn main() -> std::process::ExitCode { comm_topology::run(|world| {
+/// let received = comm_topology::sparse_exchange(world, [(0, vec![1.5, 2.5])])?;
+/// if world.rank() == 0 {
+///     assert_eq!(received[0], (0, vec![1.5, 2.5]));
+/// }
+/// # Ok(()) }) }
+/// ```
+#[track_caller]
+pub fn sparse_exchange<T: Element>(
+    communicator: &Communicator,
+    messages: impl IntoIterator<Item = (usize, impl AsRef<[T]>)>,
+) -> Result<Vec<(usize, Vec<T>)>> {
+    let call = Call::new(Site::here("sparse_exchange")).element::<T>();
+    let messages: Vec<_> = messages.into_iter().collect();
+    let slices: Vec<_> = messages.iter().map(|(to, message)| (*to, message.as_ref())).collect();
+    internal::sparse_exchange(communicator, &call, &slices)
+}
