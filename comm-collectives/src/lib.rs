@@ -1,1 +1,20 @@
-//! Checked, typed MPI collectives and a reusable all-reduce.
+#![doc = include_str!("../README.md")]
+
+mod all_to_all;
+mod broadcast;
+mod carried;
+mod collectives;
+mod gather;
+pub mod op;
+mod plan;
+mod ragged;
+mod reduce;
+mod scatter;
+#[cfg(feature = "serde")]
+mod serialized;
+mod transfer;
+
+pub use collectives::Collectives;
+pub use comm_core::{Communicator, Complex, Data, Element, Error, ErrorKind, Result, run};
+pub use plan::{AllReduce, Order, PendingAllReduce};
+pub use ragged::Ragged;

@@ -172,14 +172,6 @@ impl Communicator {
         runtime::end_job(status)
     }
 
-    pub(crate) fn check_rank(&self, rank: usize) -> Result<()> {
-        if rank < self.size() {
-            return Ok(());
-        }
-        let message = format!("there is no rank {rank} in a communicator of size {}", self.size());
-        Err(error(ErrorKind::InvalidArgument, message))
-    }
-
     pub(crate) fn is(&self, other: &Self) -> bool {
         Rc::ptr_eq(&self.0, &other.0)
     }
@@ -197,6 +189,17 @@ impl Communicator {
     pub(crate) fn agreement(&self) -> &RefCell<Agreement> {
         &self.0.agreement
     }
+}
+
+/// Refuses a rank that `comm` does not have.
+#[doc(hidden)]
+#[inline]
+pub fn check_rank(comm: &Communicator, rank: usize) -> Result<()> {
+    if rank < comm.size() {
+        return Ok(());
+    }
+    let message = format!("there is no rank {rank} in a communicator of size {}", comm.size());
+    Err(error(ErrorKind::InvalidArgument, message))
 }
 
 /// The same ranks as an MPI Cartesian communicator. Collective, after the ranks have agreed on

@@ -38,8 +38,8 @@ pub mod internal {
     pub use crate::agreement::{PAYLOAD, agree, agree_carrying, schedule};
     pub use crate::channel::Channel;
     pub use crate::channel::direct::{Direct, Route};
-    pub use crate::communicator::cartesian;
-    pub use crate::element::{elements, try_vec};
+    pub use crate::communicator::{cartesian, check_rank};
+    pub use crate::element::{elements, try_copy, try_vec};
     pub use crate::error::error;
     pub use crate::landing::Landing;
     pub use crate::p2p::pairwise::{pairwise_exchange, sparse_exchange};

@@ -70,6 +70,18 @@ impl<'a> Call<'a> {
         self.with(name, Value::Text(value), mix_text(self.digest, value))
     }
 
+    /// Adds numbers that must be equal too, but that follow from what is printed.
+    #[inline(always)]
+    pub fn implying<const N: usize>(mut self, numbers: [usize; N]) -> Self {
+        self.digest = numbers.into_iter().fold(self.digest, |digest, n| mix(digest, n as u64));
+        self
+    }
+
+    /// Where the call was made.
+    pub fn site(&self) -> Site {
+        self.site
+    }
+
     #[inline(always)]
     fn with(mut self, name: &'static str, value: Value<'a>, digest: u64) -> Self {
         self.arguments[self.len] = Some((name, value));

@@ -108,16 +108,22 @@ impl Line {
         Ok(())
     }
 
-    pub(super) fn try_receive<R>(&mut self, read: impl FnOnce(&[u8]) -> R) -> Result<Option<R>> {
+    /// The length of the next message, if it is there.
+    pub(super) fn arrived(&mut self) -> Result<Option<usize>> {
         self.expect()?;
-        let Some(len) = self.arrived()? else { return self.check_open().map(|()| None) };
+        let len = self.landed()?;
+        self.check_open().map(|()| len)
+    }
+
+    pub(super) fn try_receive<R>(&mut self, read: impl FnOnce(&[u8]) -> R) -> Result<Option<R>> {
+        let Some(len) = self.arrived()? else { return Ok(None) };
         let value = read(&self.incoming.bytes()[..len]);
         self.incoming.request = None;
         Ok(Some(value))
     }
 
     /// The length of the message in the incoming slot, once it is all there.
-    fn arrived(&mut self) -> Result<Option<usize>> {
+    fn landed(&mut self) -> Result<Option<usize>> {
         let Some(request) = &mut self.incoming.request else { return Ok(None) };
         if !request.test()? {
             return Ok(None);
@@ -164,7 +170,7 @@ impl Line {
                 }
                 self.expect()?;
             }
-            if self.arrived()?.is_none() && !self.peer_hung_up {
+            if self.landed()?.is_none() && !self.peer_hung_up {
                 return Ok(false);
             }
             self.incoming.request = None;

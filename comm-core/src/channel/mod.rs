@@ -85,6 +85,16 @@ impl Channel {
         }
     }
 
+    /// Whether the next `try_receive` will succeed.
+    #[inline]
+    pub fn arrived(&mut self) -> Result<bool> {
+        sys::check_alive()?;
+        match &mut self.backend {
+            Backend::Shared(shared) => shared.arrived().map_err(|_| Error::peer_left(self.peer)),
+            Backend::Line(handle) => Ok(handle.line.borrow_mut().arrived()?.is_some()),
+        }
+    }
+
     /// Lets MPI deliver the next message before we ask for it.
     #[inline]
     pub fn expect(&mut self) -> Result<()> {

@@ -65,21 +65,28 @@ impl<M: Mailbox> End<M> {
         Ok(true)
     }
 
+    /// The length of the next message, if it is there.
+    #[inline]
+    pub(super) fn arrived(&self) -> Result<Option<u32>, Closed> {
+        // Checked first: whatever the peer sent before it closed is then visible below.
+        let closed = is_closed(&self.ours);
+        let stamp = self.theirs.load(Word::Stamp((self.read % SLOTS) as usize), Acquire);
+        if stamp as u32 == (self.read + 1) as u32 {
+            return Ok(Some((stamp >> 32) as u32));
+        }
+        if closed { Err(Closed) } else { Ok(None) }
+    }
+
     /// If a message is there, passes its slot and length to `read`. Nothing writes it meanwhile.
     #[inline]
     pub(super) fn try_receive<R>(
         &mut self,
         read: impl FnOnce(&M, usize, u32) -> R,
     ) -> Result<Option<R>, Closed> {
-        // Checked first: whatever the peer sent before it closed is then visible below.
-        let closed = is_closed(&self.ours);
+        let Some(len) = self.arrived()? else { return Ok(None) };
         let slot = (self.read % SLOTS) as usize;
-        let stamp = self.theirs.load(Word::Stamp(slot), Acquire);
-        if stamp as u32 != (self.read + 1) as u32 {
-            return if closed { Err(Closed) } else { Ok(None) };
-        }
         self.acknowledged = self.acknowledged.max(self.theirs.load(Word::Receipt(slot), Relaxed));
-        let value = read(&self.theirs, slot, (stamp >> 32) as u32);
+        let value = read(&self.theirs, slot, len);
         self.read += 1;
         self.theirs.store(Word::Read, self.read, Release);
         Ok(Some(value))

@@ -104,6 +104,11 @@ impl Shared {
     }
 
     #[inline]
+    pub(super) fn arrived(&self) -> Result<bool, Closed> {
+        Ok(self.end.arrived()?.is_some())
+    }
+
+    #[inline]
     pub(super) fn try_receive<R>(
         &mut self,
         read: impl FnOnce(&[u8]) -> R,

@@ -6,7 +6,8 @@ mod request;
 
 use std::any::type_name;
 
-use crate::element::{Data, Element, element_size, try_with_capacity};
+use crate::communicator::check_rank;
+use crate::element::{Data, Element, element_size, try_copy};
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::landing::Landing;
 use crate::runtime::{self, or_abort};
@@ -82,7 +83,7 @@ impl Communicator {
     pub fn send<D: Data + ?Sized>(&self, to: usize, tag: u32, data: &D) -> Result<()> {
         if to == self.rank() {
             // No receive could start while we waited.
-            return self.start_send(to, tag, copy(data.items())?).map(drop);
+            return self.start_send(to, tag, try_copy(data.items())?).map(drop);
         }
         self.while_sending(Site::here("send"), Some(to), tag, data.items(), || Ok(()))
     }
@@ -158,7 +159,7 @@ impl Communicator {
         tag: u32,
         data: &mut D,
     ) -> Result<Option<Envelope>> {
-        self.send_receive(to, from, tag, &copy(data.items())?, data)
+        self.send_receive(to, from, tag, &try_copy(data.items())?, data)
     }
 
     /// Waits for a message, and describes it without receiving it.
@@ -188,7 +189,7 @@ impl Communicator {
     }
 
     fn check_address(&self, rank: Option<usize>, tag: Option<u32>) -> Result<()> {
-        rank.map_or(Ok(()), |rank| self.check_rank(rank))?;
+        rank.map_or(Ok(()), |rank| check_rank(self, rank))?;
         tag.filter(|&tag| tag > MAX_TAG).map_or(Ok(()), |tag| {
             let message = format!("the tag is {tag}, and the largest is {MAX_TAG}");
             Err(error(ErrorKind::InvalidArgument, message))
@@ -286,10 +287,4 @@ fn count<T: Element>(Arrival { source, bytes, .. }: Arrival) -> Result<usize> {
 
 fn envelope<T: Element>(message: Arrival) -> Result<Envelope> {
     Ok(Envelope { peer: message.source, tag: message.tag, len: count::<T>(message)? })
-}
-
-fn copy<T: Element>(values: &[T]) -> Result<Vec<T>> {
-    let mut copy = try_with_capacity(values.len())?;
-    copy.extend_from_slice(values);
-    Ok(copy)
 }

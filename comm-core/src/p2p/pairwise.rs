@@ -2,7 +2,7 @@
 
 use crate::Communicator;
 use crate::agreement::{agree, call::Call};
-use crate::communicator::Members;
+use crate::communicator::{Members, check_rank};
 use crate::element::Element;
 use crate::error::Result;
 use crate::fabric::tag;
@@ -63,7 +63,7 @@ pub fn sparse_exchange<T: Element>(
     call: &Call<'_>,
     outgoing: &[(usize, &[T])],
 ) -> Result<Vec<(usize, Vec<T>)>> {
-    agree(comm, call, outgoing.iter().try_for_each(|&(to, _)| comm.check_rank(to)))?;
+    agree(comm, call, outgoing.iter().try_for_each(|&(to, _)| check_rank(comm, to)))?;
     // A rank that gave up halfway would leave the others waiting, and MPI with its borrowed slices.
     Ok(or_abort(consensus(comm, call.site, outgoing)))
 }

@@ -1,0 +1,400 @@
+//! The `Collectives` trait: the documentation of each call, and a line that forwards it.
+
+use comm_core::internal::reduction::Pattern;
+use comm_core::internal::{Call, Site, agree};
+use comm_core::{Communicator, Data, Element, Result};
+#[cfg(feature = "serde")]
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::op::Op;
+use crate::reduce::Reduction;
+#[cfg(feature = "serde")]
+use crate::serialized;
+use crate::{Ragged, all_to_all, broadcast, gather, scatter};
+
+mod sealed {
+    pub trait Sealed {
+        #[doc(hidden)]
+        fn comm(&self) -> &comm_core::Communicator;
+    }
+}
+
+impl sealed::Sealed for Communicator {
+    #[inline]
+    fn comm(&self) -> &Communicator {
+        self
+    }
+}
+
+impl Collectives for Communicator {}
+
+#[track_caller]
+#[inline]
+fn reduction<'a, O>(
+    comm: &'a Communicator,
+    name: &'static str,
+    pattern: Pattern,
+    op: O,
+) -> Reduction<'a, O> {
+    Reduction { comm, site: Site::here(name), pattern, op }
+}
+
+fn everywhere<R>(result: Option<R>) -> R {
+    result.expect("every rank gets a result")
+}
+
+/// The collective calls of a [`Communicator`]. Every rank makes the same call, root or not.
+///
+/// The plain name returns its result, `_into` fills a buffer of exactly the result's length, and
+/// `_in_place` overwrites the input. [`Data`] is an element, a slice or a `Vec`. An argument that only
+/// the root uses may be empty elsewhere. There is no limit on counts but memory.
+///
+/// # Errors
+/// Every call here returns the same error on every rank, changes no buffer when it does, and leaves
+/// the communicator usable.
+///
+/// | [`ErrorKind`](crate::ErrorKind) | When |
+/// | --- | --- |
+/// | `Disagreement` | Ranks differ in the call, element type, operation, count or root |
+/// | `Length` | A buffer has the wrong length, or cannot be shared evenly |
+/// | `InvalidArgument` | The root is no rank, or a [`Named`](crate::op::Named) operation does not suit the element |
+/// | `Limit` | A rank has no memory for its result |
+///
+/// Only the ranks concerned get `PeerLeft`, when another has dropped the communicator, and
+/// `Finalized`.
+#[expect(clippy::missing_errors_doc, reason = "the trait documents them once")]
+pub trait Collectives: sealed::Sealed {
+    /// Returns once every rank has called it.
+    #[track_caller]
+    fn barrier(&self) -> Result<()> {
+        agree(self.comm(), &Call::new(Site::here("barrier")), Ok(()))
+    }
+
+    /// The root's `data`, whose length only the root needs to know.
+    #[track_caller]
+    fn broadcast<D: Data + ?Sized>(&self, root: usize, data: &D) -> Result<D::Owned> {
+        broadcast::returning(self.comm(), Site::here("broadcast"), root, data)
+    }
+
+    /// Overwrites `data` with the root's, which has the same length.
+    #[track_caller]
+    fn broadcast_in_place<D: Data + ?Sized>(&self, root: usize, data: &mut D) -> Result<()> {
+        broadcast::in_place(self.comm(), Site::here("broadcast_in_place"), root, data.items_mut())
+    }
+
+    /// Every rank's `data` in rank order on the root, and `None` elsewhere.
+    #[track_caller]
+    fn gather<D: Data + ?Sized>(&self, root: usize, data: &D) -> Result<Option<Vec<D::Item>>> {
+        gather::even(self.comm(), Site::here("gather"), Some(root), data.items(), None)
+    }
+
+    /// [`gather`](Self::gather) into the root's `output`.
+    #[track_caller]
+    fn gather_into<D: Data + ?Sized>(
+        &self,
+        root: usize,
+        data: &D,
+        output: &mut [D::Item],
+    ) -> Result<()> {
+        gather::even(self.comm(), Site::here("gather_into"), Some(root), data.items(), Some(output))
+            .map(drop)
+    }
+
+    /// [`gather`](Self::gather) for lengths that differ between ranks.
+    #[track_caller]
+    fn gather_ragged<T: Element>(&self, root: usize, data: &[T]) -> Result<Option<Ragged<T>>> {
+        gather::ragged(self.comm(), Site::here("gather_ragged"), Some(root), data)
+    }
+
+    /// [`gather_ragged`](Self::gather_ragged) into the root's `output`, back to back.
+    #[track_caller]
+    fn gather_ragged_into<T: Element>(
+        &self,
+        root: usize,
+        data: &[T],
+        output: &mut [T],
+    ) -> Result<()> {
+        gather::ragged_into(self.comm(), Site::here("gather_ragged_into"), Some(root), data, output)
+    }
+
+    /// Every rank's `data`, in rank order.
+    #[track_caller]
+    fn all_gather<D: Data + ?Sized>(&self, data: &D) -> Result<Vec<D::Item>> {
+        gather::even(self.comm(), Site::here("all_gather"), None, data.items(), None)
+            .map(everywhere)
+    }
+
+    /// [`all_gather`](Self::all_gather) into `output`.
+    #[track_caller]
+    fn all_gather_into<D: Data + ?Sized>(&self, data: &D, output: &mut [D::Item]) -> Result<()> {
+        gather::even(self.comm(), Site::here("all_gather_into"), None, data.items(), Some(output))
+            .map(drop)
+    }
+
+    /// `data` has an equal block for each rank. Overwrites each with that rank's own.
+    #[track_caller]
+    fn all_gather_in_place<T: Element>(&self, data: &mut [T]) -> Result<()> {
+        gather::in_place(self.comm(), Site::here("all_gather_in_place"), data)
+    }
+
+    /// [`all_gather`](Self::all_gather) for lengths that differ between ranks.
+    #[track_caller]
+    fn all_gather_ragged<T: Element>(&self, data: &[T]) -> Result<Ragged<T>> {
+        gather::ragged(self.comm(), Site::here("all_gather_ragged"), None, data).map(everywhere)
+    }
+
+    /// [`all_gather_ragged`](Self::all_gather_ragged) into `output`, back to back.
+    #[track_caller]
+    fn all_gather_ragged_into<T: Element>(&self, data: &[T], output: &mut [T]) -> Result<()> {
+        gather::ragged_into(self.comm(), Site::here("all_gather_ragged_into"), None, data, output)
+    }
+
+    /// This rank's equal share of the root's `data`.
+    #[track_caller]
+    fn scatter<T: Element>(&self, root: usize, data: &[T]) -> Result<Vec<T>> {
+        scatter::returning(self.comm(), Site::here("scatter"), root, data)
+    }
+
+    /// [`scatter`](Self::scatter) into `output`.
+    #[track_caller]
+    fn scatter_into<D: Data + ?Sized>(
+        &self,
+        root: usize,
+        data: &[D::Item],
+        output: &mut D,
+    ) -> Result<()> {
+        scatter::into(self.comm(), Site::here("scatter_into"), root, data, output.items_mut())
+    }
+
+    /// This rank's block of the root's `data`.
+    #[track_caller]
+    fn scatter_ragged<T: Element>(&self, root: usize, data: &Ragged<T>) -> Result<Vec<T>> {
+        scatter::ragged(self.comm(), Site::here("scatter_ragged"), root, data, None)
+    }
+
+    /// [`scatter_ragged`](Self::scatter_ragged) into `output`.
+    #[track_caller]
+    fn scatter_ragged_into<T: Element>(
+        &self,
+        root: usize,
+        data: &Ragged<T>,
+        output: &mut [T],
+    ) -> Result<()> {
+        scatter::ragged(self.comm(), Site::here("scatter_ragged_into"), root, data, Some(output))
+            .map(drop)
+    }
+
+    /// Sends each rank an equal block of `data`, and returns the block from each.
+    #[track_caller]
+    fn all_to_all<T: Element>(&self, data: &[T]) -> Result<Vec<T>> {
+        all_to_all::even(self.comm(), Site::here("all_to_all"), data, None)
+    }
+
+    /// [`all_to_all`](Self::all_to_all) into `output`.
+    #[track_caller]
+    fn all_to_all_into<T: Element>(&self, data: &[T], output: &mut [T]) -> Result<()> {
+        all_to_all::even(self.comm(), Site::here("all_to_all_into"), data, Some(output)).map(drop)
+    }
+
+    /// [`all_to_all`](Self::all_to_all) over `data`, through a temporary copy.
+    #[track_caller]
+    fn all_to_all_in_place<T: Element>(&self, data: &mut [T]) -> Result<()> {
+        all_to_all::in_place(self.comm(), Site::here("all_to_all_in_place"), data)
+    }
+
+    /// Sends each rank its block of `data`, and returns the block from each.
+    #[track_caller]
+    fn all_to_all_ragged<T: Element>(&self, data: &Ragged<T>) -> Result<Ragged<T>> {
+        let (flat, counts) =
+            all_to_all::ragged(self.comm(), Site::here("all_to_all_ragged"), data, None)?;
+        Ragged::from_counts(flat, &counts)
+    }
+
+    /// [`all_to_all_ragged`](Self::all_to_all_ragged) into `output`, back to back.
+    #[track_caller]
+    fn all_to_all_ragged_into<T: Element>(&self, data: &Ragged<T>, output: &mut [T]) -> Result<()> {
+        all_to_all::ragged(self.comm(), Site::here("all_to_all_ragged_into"), data, Some(output))
+            .map(drop)
+    }
+
+    /// [`all_reduce`](Self::all_reduce) with the result on the root, and `None` elsewhere.
+    #[track_caller]
+    fn reduce<D: Data + ?Sized>(
+        &self,
+        root: usize,
+        data: &D,
+        op: impl Op<D::Item>,
+    ) -> Result<Option<D::Owned>> {
+        reduction(self.comm(), "reduce", Pattern::Root(root), op).returning(data)
+    }
+
+    /// [`reduce`](Self::reduce) into the root's `output`; other ranks keep theirs.
+    #[track_caller]
+    fn reduce_into<D: Data + ?Sized, B: Data<Item = D::Item> + ?Sized>(
+        &self,
+        root: usize,
+        data: &D,
+        output: &mut B,
+        op: impl Op<D::Item>,
+    ) -> Result<()> {
+        reduction(self.comm(), "reduce_into", Pattern::Root(root), op)
+            .to_output(data.items(), Some(output.items_mut()))
+            .map(drop)
+    }
+
+    /// [`reduce`](Self::reduce) over the root's `data`; other ranks keep theirs.
+    #[track_caller]
+    fn reduce_in_place<D: Data + ?Sized>(
+        &self,
+        root: usize,
+        data: &mut D,
+        op: impl Op<D::Item>,
+    ) -> Result<()> {
+        reduction(self.comm(), "reduce_in_place", Pattern::Root(root), op)
+            .in_place(data.items_mut())
+    }
+
+    /// Every rank's `data` combined, element by element.
+    ///
+    /// The order of a float sum is unspecified. For one that is fixed, or for speed in a loop, use
+    /// [`AllReduce`](crate::AllReduce).
+    #[track_caller]
+    fn all_reduce<D: Data + ?Sized>(&self, data: &D, op: impl Op<D::Item>) -> Result<D::Owned> {
+        reduction(self.comm(), "all_reduce", Pattern::All, op).returning(data).map(everywhere)
+    }
+
+    /// [`all_reduce`](Self::all_reduce) into `output`.
+    #[track_caller]
+    fn all_reduce_into<D: Data + ?Sized, B: Data<Item = D::Item> + ?Sized>(
+        &self,
+        data: &D,
+        output: &mut B,
+        op: impl Op<D::Item>,
+    ) -> Result<()> {
+        reduction(self.comm(), "all_reduce_into", Pattern::All, op)
+            .to_output(data.items(), Some(output.items_mut()))
+            .map(drop)
+    }
+
+    /// [`all_reduce`](Self::all_reduce) over `data`.
+    #[track_caller]
+    fn all_reduce_in_place<D: Data + ?Sized>(
+        &self,
+        data: &mut D,
+        op: impl Op<D::Item>,
+    ) -> Result<()> {
+        reduction(self.comm(), "all_reduce_in_place", Pattern::All, op).in_place(data.items_mut())
+    }
+
+    /// The `data` of the ranks up to and including this one, combined.
+    #[track_caller]
+    fn scan<D: Data + ?Sized>(&self, data: &D, op: impl Op<D::Item>) -> Result<D::Owned> {
+        reduction(self.comm(), "scan", Pattern::Scan, op).returning(data).map(everywhere)
+    }
+
+    /// [`scan`](Self::scan) into `output`.
+    #[track_caller]
+    fn scan_into<D: Data + ?Sized, B: Data<Item = D::Item> + ?Sized>(
+        &self,
+        data: &D,
+        output: &mut B,
+        op: impl Op<D::Item>,
+    ) -> Result<()> {
+        reduction(self.comm(), "scan_into", Pattern::Scan, op)
+            .to_output(data.items(), Some(output.items_mut()))
+            .map(drop)
+    }
+
+    /// [`scan`](Self::scan) over `data`.
+    #[track_caller]
+    fn scan_in_place<D: Data + ?Sized>(&self, data: &mut D, op: impl Op<D::Item>) -> Result<()> {
+        reduction(self.comm(), "scan_in_place", Pattern::Scan, op).in_place(data.items_mut())
+    }
+
+    /// The `data` of the ranks before this one combined, and `None` on rank 0.
+    #[track_caller]
+    fn exclusive_scan<D: Data + ?Sized>(
+        &self,
+        data: &D,
+        op: impl Op<D::Item>,
+    ) -> Result<Option<D::Owned>> {
+        reduction(self.comm(), "exclusive_scan", Pattern::ExclusiveScan, op).returning(data)
+    }
+
+    /// [`exclusive_scan`](Self::exclusive_scan) into `output`; rank 0 keeps what it had.
+    #[track_caller]
+    fn exclusive_scan_into<D: Data + ?Sized, B: Data<Item = D::Item> + ?Sized>(
+        &self,
+        data: &D,
+        output: &mut B,
+        op: impl Op<D::Item>,
+    ) -> Result<()> {
+        reduction(self.comm(), "exclusive_scan_into", Pattern::ExclusiveScan, op)
+            .to_output(data.items(), Some(output.items_mut()))
+            .map(drop)
+    }
+
+    /// [`exclusive_scan`](Self::exclusive_scan) over `data`; rank 0 keeps what it had.
+    #[track_caller]
+    fn exclusive_scan_in_place<D: Data + ?Sized>(
+        &self,
+        data: &mut D,
+        op: impl Op<D::Item>,
+    ) -> Result<()> {
+        reduction(self.comm(), "exclusive_scan_in_place", Pattern::ExclusiveScan, op)
+            .in_place(data.items_mut())
+    }
+
+    /// This rank's equal share of what [`all_reduce`](Self::all_reduce) would return.
+    #[track_caller]
+    fn reduce_scatter<T: Element>(&self, data: &[T], op: impl Op<T>) -> Result<Vec<T>> {
+        reduction(self.comm(), "reduce_scatter", Pattern::Scatter, op).to_output(data, None)
+    }
+
+    /// [`reduce_scatter`](Self::reduce_scatter) into `output`.
+    #[track_caller]
+    fn reduce_scatter_into<D: Data + ?Sized>(
+        &self,
+        data: &[D::Item],
+        output: &mut D,
+        op: impl Op<D::Item>,
+    ) -> Result<()> {
+        reduction(self.comm(), "reduce_scatter_into", Pattern::Scatter, op)
+            .to_output(data, Some(output.items_mut()))
+            .map(drop)
+    }
+
+    /// The root's `value`, of any type that serde can encode. Other ranks may pass `None`.
+    ///
+    /// A value that cannot be encoded is `InvalidArgument`, and one that cannot be decoded is
+    /// `InvalidData`. Needs the `serde` feature.
+    #[cfg(feature = "serde")]
+    #[track_caller]
+    fn broadcast_serialized<T: Serialize + DeserializeOwned>(
+        &self,
+        root: usize,
+        value: Option<&T>,
+    ) -> Result<T> {
+        serialized::broadcast(self.comm(), Site::here("broadcast_serialized"), root, value)
+    }
+
+    /// [`gather`](Self::gather) for the types of [`broadcast_serialized`](Self::broadcast_serialized).
+    #[cfg(feature = "serde")]
+    #[track_caller]
+    fn gather_serialized<T: Serialize + DeserializeOwned>(
+        &self,
+        root: usize,
+        value: &T,
+    ) -> Result<Option<Vec<T>>> {
+        serialized::gather(self.comm(), Site::here("gather_serialized"), Some(root), value)
+    }
+
+    /// [`all_gather`](Self::all_gather) for the types of
+    /// [`broadcast_serialized`](Self::broadcast_serialized).
+    #[cfg(feature = "serde")]
+    #[track_caller]
+    fn all_gather_serialized<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<Vec<T>> {
+        serialized::gather(self.comm(), Site::here("all_gather_serialized"), None, value)
+            .map(everywhere)
+    }
+}

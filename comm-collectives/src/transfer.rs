@@ -1,0 +1,103 @@
+//! What the collectives share: checking outputs, and moving blocks that MPI's `int`s cannot count.
+
+use comm_core::internal::collective::Blocks;
+use comm_core::internal::{Call, Landing, Site, chunk_limit, error, pairwise_exchange};
+use comm_core::{Communicator, Element, ErrorKind, Result};
+
+use crate::carried;
+
+/// The caller's buffer, or `None` to return a new `Vec`.
+pub(crate) type Output<'a, T> = Option<&'a mut [T]>;
+
+/// The call of a collective in which each rank brings `count` elements.
+#[inline(always)]
+pub(crate) fn call<T: Element>(site: Site, count: usize) -> Call<'static> {
+    Call::new(site).element::<T>().number("count", count)
+}
+
+/// The place for `len` elements, or an empty one for `None`: a rank that gets no result.
+#[inline]
+pub(crate) fn landing<T: Element>(
+    output: Output<'_, T>,
+    len: Option<usize>,
+) -> Result<Landing<'_, T>> {
+    match (output, len) {
+        (_, None) => Ok(Landing::over(&mut [])),
+        (None, Some(len)) => Landing::fresh(len),
+        (Some(output), Some(len)) if output.len() == len => Ok(Landing::over(output)),
+        (Some(output), Some(len)) => {
+            let message = format!("the output holds {} elements, but gets {len}", output.len());
+            Err(error(ErrorKind::Length, message))
+        }
+    }
+}
+
+/// Adds the length of the output to a call in which it should be `len` on every rank, so that the
+/// error shows a wrong one beside a right one.
+#[inline(always)]
+pub(crate) fn with_output<'a, T>(call: Call<'a>, output: &Output<'_, T>, len: usize) -> Call<'a> {
+    call.number("output", output.as_ref().map_or(len, |output| output.len()))
+}
+
+/// The length of each rank's share of `len` elements.
+pub(crate) fn share(comm: &Communicator, len: usize) -> Result<usize> {
+    if len.is_multiple_of(comm.size()) {
+        return Ok(len / comm.size());
+    }
+    let message = format!("{len} elements cannot be shared evenly among {} ranks", comm.size());
+    Err(error(ErrorKind::Length, message))
+}
+
+/// Whether `len` elements are too many for one of MPI's own collectives.
+pub(crate) fn is_large<T>(len: usize) -> bool {
+    len.saturating_mul(size_of::<T>()) > chunk_limit()
+}
+
+/// Agrees on `call`, and on whether the longest buffer of any rank is large.
+pub(crate) fn agree_on_size<T, L>(
+    comm: &Communicator,
+    call: &Call<'_>,
+    local: Result<L>,
+    longest: usize,
+) -> Result<(L, bool)> {
+    let mut large = [is_large::<T>(longest)];
+    let mut any = carried::Reducing { values: &mut large, op: &crate::op::LogicalOr };
+    let call = call.implying([size_of::<T>()]);
+    let local = comm_core::internal::agree_carrying(comm, &call, local, &mut any)?;
+    Ok((local, large[0]))
+}
+
+pub(crate) fn total(counts: &[usize]) -> usize {
+    counts.iter().fold(0, |total, &count| total.saturating_add(count))
+}
+
+pub(crate) fn blocks<T>(counts: &[usize]) -> Result<Blocks> {
+    Blocks::new(counts.iter().map(|count| count * size_of::<T>()))
+}
+
+/// Moves blocks of any size as plain messages. What is received lies back to back in `output`.
+///
+/// # Safety
+/// The ranks have just agreed on a call, each send has a receive of the same length, and the
+/// `(rank, count)` of the receives fill `output` exactly.
+pub(crate) unsafe fn pairwise<'a, T: Element>(
+    comm: &Communicator,
+    call: &Call<'_>,
+    sends: impl IntoIterator<Item = (usize, &'a [T])>,
+    receives: impl IntoIterator<Item = (usize, usize)>,
+    output: *mut [u8],
+) -> Result<()> {
+    let sends = sends.into_iter().map(|(to, block)| (to, bytemuck::cast_slice(block)));
+    let receives = receives.into_iter().scan(output.cast::<u8>(), |next, (from, count)| {
+        let block = std::ptr::slice_from_raw_parts_mut(*next, count * size_of::<T>());
+        *next = next.wrapping_add(block.len());
+        Some((from, block))
+    });
+    // SAFETY: the caller's promise.
+    unsafe { pairwise_exchange(comm, call.site(), sends, receives) };
+    Ok(())
+}
+
+pub(crate) fn bytes<T: Element>(values: &[T]) -> *const [u8] {
+    bytemuck::cast_slice::<T, u8>(values)
+}
