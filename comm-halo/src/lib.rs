@@ -1,1 +1,30 @@
-//! Ghost-cell exchange over MPI in any dimension, with any width and boundary.
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+// Lets the unit tests share the integration tests' oracle.
+#[cfg(test)]
+extern crate self as comm_halo;
+
+mod boundary;
+mod builder;
+mod copy;
+mod datatypes;
+mod fields;
+mod frame;
+mod global;
+mod halo;
+mod message;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+mod packed;
+mod region;
+mod schedule;
+
+pub use boundary::{Boundary, Side};
+pub use builder::{Builder, Transport};
+pub use comm_collectives::op;
+pub use comm_core::{Communicator, Element, Error, ErrorKind, Result, run};
+pub use comm_topology::{Decomposition, Split, Wrap};
+pub use fields::{Combine, Elements, Field, FieldMut, Fields, FieldsMut};
+pub use halo::{Halo, Pending};
+pub use region::{Region, Row};

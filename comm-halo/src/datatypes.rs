@@ -1,0 +1,46 @@
+//! The derived-datatype transport: MPI reads and writes the user's arrays itself.
+
+use comm_core::internal::{self, Direct, Site, Strided};
+use comm_core::{Communicator, Element, Result};
+
+use crate::fields::Writer;
+use crate::packed::Packed;
+use crate::schedule::{Block, Part};
+
+/// One exchange for each field, with the peers of `packed`. A datatype describes a single array.
+pub(crate) fn connect(
+    comm: &Communicator,
+    site: Site,
+    packed: &Packed,
+    padded_len: usize,
+    sizes: &[usize],
+) -> Result<Vec<Direct>> {
+    let field = |&size: &usize| {
+        let boxes = |part: &Part| part.blocks.iter().map(|block| strided(block, size)).collect();
+        let routes = packed.routes().map(|route| internal::Route {
+            peer: route.peer,
+            send: boxes(&route.link.owned),
+            receive: boxes(&route.link.ghosts),
+        });
+        Direct::connect(comm, site, padded_len * size, &routes.collect::<Vec<_>>())
+    };
+    sizes.iter().map(field).collect()
+}
+
+/// The array's side of `block`, in bytes.
+fn strided(block: &Block, size: usize) -> Strided {
+    let axes = block.loops.iter().map(|level| (level.count, level.from * size as isize)).collect();
+    Strided { offset: block.from * size, run: block.run * size, axes }
+}
+
+/// Exchanges each field with the other ranks.
+pub(crate) struct Exchange<'a> {
+    pub(crate) site: Site,
+    pub(crate) fields: std::slice::IterMut<'a, Direct>,
+}
+
+impl Writer for Exchange<'_> {
+    fn field<T: Element>(&mut self, array: &mut [T]) -> Result<()> {
+        self.fields.next().expect("one exchange for each field").exchange(self.site, array)
+    }
+}

@@ -1,0 +1,209 @@
+//! The traits that let one plan take a slice, a `Vec`, an `ndarray` array or a tuple of them.
+//!
+//! Each is sealed by a hidden method whose signature users cannot write.
+
+use std::any::type_name;
+
+use comm_collectives::op::Op;
+use comm_core::{Element, Result};
+
+use crate::frame::Extent;
+
+/// The element types of a plan's fields: an [`Element`], or a tuple of up to twelve.
+///
+/// The compiler infers `Kind`; it only keeps the two cases apart. This trait is sealed.
+#[diagnostic::on_unimplemented(message = "`{Self}` is neither an `Element` nor a tuple of them")]
+pub trait Elements<Kind>: Copy {
+    #[doc(hidden)]
+    fn types() -> Vec<FieldType>;
+    #[doc(hidden)]
+    fn bytes(self) -> Vec<u8>;
+}
+
+/// One padded array of `T`: a slice, array, `Vec` or boxed slice, a reference to one, or with the
+/// `ndarray` feature an array in standard layout. This trait is sealed.
+pub trait Field<T: Element> {
+    #[doc(hidden)]
+    fn cells(&self, extent: Extent<'_>) -> Result<&[T]>;
+}
+
+/// A [`Field`] that can be written. This trait is sealed.
+pub trait FieldMut<T: Element>: Field<T> {
+    #[doc(hidden)]
+    fn cells_mut(&mut self, extent: Extent<'_>) -> Result<&mut [T]>;
+}
+
+/// What a plan for the [`Elements`] `E` reads: a [`Field`], or a tuple of them. This trait is sealed.
+#[diagnostic::on_unimplemented(message = "`{Self}` does not hold the fields of a `Halo<{E}, _>`")]
+pub trait Fields<E> {
+    #[doc(hidden)]
+    fn read(&self, extent: Extent<'_>, reader: &mut impl Reader) -> Result<()>;
+}
+
+/// [`Fields`] that can be written. This trait is sealed.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not writable fields of a `Halo<{E}, _>`")]
+pub trait FieldsMut<E>: Fields<E> {
+    #[doc(hidden)]
+    fn write(&mut self, extent: Extent<'_>, writer: &mut impl Writer) -> Result<()>;
+}
+
+/// [`FieldsMut`] whose every element type has the operation `O`. This trait is sealed.
+pub trait Combine<E, O>: FieldsMut<E> {
+    #[doc(hidden)]
+    fn combine(&mut self, extent: Extent<'_>, op: &O, with: &mut impl Combiner) -> Result<()>;
+}
+
+/// Is shown each field in turn.
+pub trait Reader {
+    fn field<T: Element>(&mut self, array: &[T]);
+}
+
+/// Changes each field in turn.
+pub trait Writer {
+    fn field<T: Element>(&mut self, array: &mut [T]) -> Result<()>;
+}
+
+/// Changes each field in turn, with an operation that combines one slice into another.
+pub trait Combiner {
+    fn field<T: Element>(&mut self, array: &mut [T], op: impl Fn(&mut [T], &[T])) -> Result<()>;
+}
+
+/// What ranks must agree on about a field.
+#[derive(Debug)]
+pub struct FieldType {
+    pub(crate) name: &'static str,
+    pub(crate) size: usize,
+}
+
+impl FieldType {
+    fn of<T>() -> Self {
+        Self { name: type_name::<T>(), size: size_of::<T>() }
+    }
+}
+
+/// The `Kind` of a single element.
+#[derive(Debug)]
+pub enum One {}
+
+/// The `Kind` of a tuple.
+#[derive(Debug)]
+pub enum Several {}
+
+impl<T: Element> Elements<One> for T {
+    fn types() -> Vec<FieldType> {
+        vec![FieldType::of::<T>()]
+    }
+
+    fn bytes(self) -> Vec<u8> {
+        bytemuck::bytes_of(&self).to_vec()
+    }
+}
+
+macro_rules! slices {
+    ($([$($generics:tt)*] $slice:ty),*) => {$(
+        impl<T: Element, $($generics)*> Field<T> for $slice {
+            #[inline]
+            fn cells(&self, extent: Extent<'_>) -> Result<&[T]> {
+                extent.check(self.len()).map(|()| &self[..])
+            }
+        }
+
+        impl<T: Element, $($generics)*> FieldMut<T> for $slice {
+            #[inline]
+            fn cells_mut(&mut self, extent: Extent<'_>) -> Result<&mut [T]> {
+                extent.check(self.len()).map(|()| &mut self[..])
+            }
+        }
+    )*};
+}
+slices!([] [T], [] Vec<T>, [] Box<[T]>, [const N: usize] [T; N]);
+
+impl<T: Element, A: Field<T> + ?Sized> Field<T> for &A {
+    fn cells(&self, extent: Extent<'_>) -> Result<&[T]> {
+        A::cells(self, extent)
+    }
+}
+
+impl<T: Element, A: Field<T> + ?Sized> Field<T> for &mut A {
+    fn cells(&self, extent: Extent<'_>) -> Result<&[T]> {
+        A::cells(self, extent)
+    }
+}
+
+impl<T: Element, A: FieldMut<T> + ?Sized> FieldMut<T> for &mut A {
+    fn cells_mut(&mut self, extent: Extent<'_>) -> Result<&mut [T]> {
+        A::cells_mut(self, extent)
+    }
+}
+
+impl<T: Element, A: Field<T> + ?Sized> Fields<T> for A {
+    #[inline]
+    fn read(&self, extent: Extent<'_>, reader: &mut impl Reader) -> Result<()> {
+        self.cells(extent).map(|array| reader.field(array))
+    }
+}
+
+impl<T: Element, A: FieldMut<T> + ?Sized> FieldsMut<T> for A {
+    #[inline]
+    fn write(&mut self, extent: Extent<'_>, writer: &mut impl Writer) -> Result<()> {
+        writer.field(self.cells_mut(extent)?)
+    }
+}
+
+impl<T: Element, O: Op<T>, A: FieldMut<T> + ?Sized> Combine<T, O> for A {
+    fn combine(&mut self, extent: Extent<'_>, op: &O, with: &mut impl Combiner) -> Result<()> {
+        op.check()?;
+        with.field(self.cells_mut(extent)?, |owned, ghosts| op.append(owned, ghosts))
+    }
+}
+
+/// Implements the traits for the tuple of the members in brackets plus one more, then for longer ones.
+macro_rules! tuples {
+    ([$($done:tt)*]) => {};
+    ([$($done:tt)*] $next:tt $($rest:tt)*) => {
+        tuples!(@impl $($done)* $next);
+        tuples!([$($done)* $next] $($rest)*);
+    };
+    (@impl $(($i:tt $T:ident $A:ident))*) => {
+        impl<$($T: Element),*> Elements<Several> for ($($T,)*) {
+            fn types() -> Vec<FieldType> {
+                vec![$(FieldType::of::<$T>()),*]
+            }
+
+            fn bytes(self) -> Vec<u8> {
+                [$(bytemuck::bytes_of(&self.$i)),*].concat()
+            }
+        }
+
+        impl<$($T: Element, $A: Field<$T>),*> Fields<($($T,)*)> for ($($A,)*) {
+            fn read(&self, extent: Extent<'_>, reader: &mut impl Reader) -> Result<()> {
+                $(Fields::<$T>::read(&self.$i, extent, reader)?;)*
+                Ok(())
+            }
+        }
+
+        impl<$($T: Element, $A: FieldMut<$T>),*> FieldsMut<($($T,)*)> for ($($A,)*) {
+            fn write(&mut self, extent: Extent<'_>, writer: &mut impl Writer) -> Result<()> {
+                $(FieldsMut::<$T>::write(&mut self.$i, extent, writer)?;)*
+                Ok(())
+            }
+        }
+
+        impl<O, $($T: Element, $A: FieldMut<$T>),*> Combine<($($T,)*), O> for ($($A,)*)
+        where
+            $(O: Op<$T>),*
+        {
+            fn combine(
+                &mut self,
+                extent: Extent<'_>,
+                op: &O,
+                with: &mut impl Combiner,
+            ) -> Result<()> {
+                $(Combine::<$T, O>::combine(&mut self.$i, extent, op, with)?;)*
+                Ok(())
+            }
+        }
+    };
+}
+tuples!([] (0 T0 A0) (1 T1 A1) (2 T2 A2) (3 T3 A3) (4 T4 A4) (5 T5 A5) (6 T6 A6) (7 T7 A7) (8 T8 A8)
+    (9 T9 A9) (10 T10 A10) (11 T11 A11));

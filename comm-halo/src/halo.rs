@@ -1,0 +1,255 @@
+//! The plan: its exchanges, and the description of the array they work on.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use comm_core::Result;
+use comm_core::internal::{Direct, Site};
+use comm_topology::Decomposition;
+
+use crate::frame::{Extent, Frame};
+use crate::message::{Aligned, Check, Constant, Local, Pack, Unpack};
+use crate::packed::Direction::{Forward, Reverse};
+use crate::packed::Packed;
+use crate::schedule::{Block, Link};
+use crate::{Builder, Combine, Fields, FieldsMut, Region, datatypes};
+
+/// A reusable plan that fills the ghost cells around each rank's tile of a `D`-dimensional array.
+///
+/// You keep the cells: a row-major array of [`padded_len`](Self::padded_len) elements, the tile with
+/// its ghosts around it. **After an exchange, it is a window onto the global array as `numpy.pad` would
+/// pad it.** One plan serves any number of such arrays, and running it allocates nothing.
+///
+/// `E` is the element type, or a tuple of types for several fields that travel together:
+///
+/// ```
+/// use comm_halo::{Boundary::Constant, Decomposition, Halo, Wrap::Bounded};
+///
+/// # fn main() -> std::process::ExitCode { comm_halo::run(|world| {
+/// let tiles = Decomposition::balanced(world, [40, 30], [Bounded; 2])?;
+/// let mut halo = Halo::<(f64, bool), 2>::builder(&tiles).boundary(Constant((0.0, true))).build()?;
+/// let mut depth = vec![1.0; halo.padded_len()];
+/// let mut is_land = vec![false; halo.padded_len()];
+/// halo.exchange(&mut (&mut depth, &mut is_land))?;
+/// # assert!(depth[0] == 0.0 && is_land[0]);
+/// # Ok(()) }) }
+/// ```
+///
+/// Every rank makes the same sequence of exchanges on a plan, but waits only for its neighbours.
+pub struct Halo<E, const D: usize> {
+    pub(crate) tiles: Decomposition<D>,
+    pub(crate) frame: Frame<D>,
+    pub(crate) widths: [(usize, usize); D],
+    pub(crate) unshared: Unshared,
+    pub(crate) packed: Packed,
+    pub(crate) datatypes: Option<Vec<Direct>>,
+    pub(crate) elements: PhantomData<E>,
+}
+
+/// The ghosts that need no other rank.
+pub(crate) struct Unshared {
+    /// Those that copy this rank's cells.
+    pub(crate) copies: Vec<Block>,
+    /// The same as a message, which `kept` holds from `start` to `finish`.
+    pub(crate) link: Link,
+    pub(crate) kept: Vec<Aligned>,
+    /// Those that hold a constant, with its bytes.
+    pub(crate) fills: Vec<(Block, Vec<u8>)>,
+}
+
+impl Unshared {
+    fn fill<E>(&self, extent: Extent<'_>, fields: &mut (impl FieldsMut<E> + ?Sized)) -> Result<()> {
+        let mut fills = self.fills.iter();
+        fills.try_for_each(|(block, values)| fields.write(extent, &mut Constant { block, values }))
+    }
+}
+
+impl<E: Copy, const D: usize> Halo<E, D> {
+    /// Begins to describe a halo around the tiles of a decomposition.
+    pub fn builder(tiles: &Decomposition<D>) -> Builder<E, D> {
+        Builder::new(tiles)
+    }
+
+    /// Fills the ghosts of `fields`. Collective with the neighbours.
+    ///
+    /// # Errors
+    /// - A field of the wrong length. This is local: nothing was sent or changed, and the call may
+    ///   be made again.
+    /// - A neighbour that called [`reverse`](Self::reverse) instead. Both get the error, some ghosts
+    ///   may be stale, and the plan stays usable.
+    /// - A neighbour that dropped its plan.
+    #[track_caller]
+    pub fn exchange(&mut self, fields: &mut (impl FieldsMut<E> + ?Sized)) -> Result<()> {
+        let (site, extent) = (Site::here("halo exchange"), self.frame.extent());
+        fields.read(extent, &mut Check)?;
+        if let Some(datatypes) = &mut self.datatypes {
+            self.packed.settle(site)?;
+            fields
+                .write(extent, &mut datatypes::Exchange { site, fields: datatypes.iter_mut() })?;
+        } else {
+            self.packed.send(site, Forward, |part, message| {
+                fields.read(extent, &mut Pack { part, message })
+            })?;
+        }
+        fields.write(extent, &mut Local(&self.unshared.copies))?;
+        self.unshared.fill(extent, fields)?;
+        self.packed.receive(site, Forward, |part, message| {
+            fields.write(extent, &mut Unpack { part, message })
+        })
+    }
+
+    /// Begins an exchange by copying out the cells that ghosts need, so `fields` is free again on
+    /// return. Collective with the neighbours, but does not wait for them.
+    ///
+    /// Compute on the [`core`](Pending::core), call [`finish`](Pending::finish), then compute on the
+    /// [`rim`](Self::rim). Several plans may be in flight at once.
+    ///
+    /// # Errors
+    /// As for [`exchange`](Self::exchange).
+    #[track_caller]
+    pub fn start(&mut self, fields: &(impl Fields<E> + ?Sized)) -> Result<Pending<'_, E, D>> {
+        let (site, extent) = (Site::here("halo exchange"), self.frame.extent());
+        fields.read(extent, &mut Check)?;
+        self.packed.send(site, Forward, |part, message| {
+            fields.read(extent, &mut Pack { part, message })
+        })?;
+        let Unshared { link, kept, .. } = &mut self.unshared;
+        fields.read(extent, &mut Pack { part: &link.owned, message: cast_slice_mut(kept) })?;
+        Ok(Pending { halo: self })
+    }
+
+    /// Combines each ghost into the cell that an exchange would fill it from, as `op(cell, ghost)`.
+    /// Collective with the neighbours.
+    ///
+    /// Use it after depositing particles or assembling elements. Ghosts keep their values, and those
+    /// that an exchange leaves untouched or sets to a constant are ignored. The order is fixed, this
+    /// rank's ghosts and then the others' by rank, so the bits are the same on every run. Floating-point
+    /// results do depend on the decomposition.
+    ///
+    /// # Errors
+    /// As for [`exchange`](Self::exchange). If a neighbour called that instead, some ghosts may have
+    /// been combined and others not. A [`Named`](crate::op::Named) operation that does not suit a field is
+    /// a local error too.
+    #[track_caller]
+    pub fn reverse<O>(&mut self, fields: &mut (impl Combine<E, O> + ?Sized), op: O) -> Result<()> {
+        let (site, extent) = (Site::here("reverse halo exchange"), self.frame.extent());
+        fields.combine(extent, &op, &mut Check)?;
+        self.packed.send(site, Reverse, |part, message| {
+            fields.read(extent, &mut Pack { part, message })
+        })?;
+        fields.combine(extent, &op, &mut Local(&self.unshared.copies))?;
+        self.packed.receive(site, Reverse, |part, message| {
+            fields.combine(extent, &op, &mut Unpack { part, message })
+        })
+    }
+
+    /// The decomposition that the plan was built on.
+    pub fn decomposition(&self) -> &Decomposition<D> {
+        &self.tiles
+    }
+
+    /// The number of cells in this rank's padded array.
+    pub fn padded_len(&self) -> usize {
+        self.frame.len
+    }
+
+    /// The whole padded array: this rank's tile and its ghosts.
+    pub fn padded(&self) -> Region<D> {
+        Region::whole(self.frame)
+    }
+
+    /// This rank's tile.
+    pub fn owned(&self) -> Region<D> {
+        self.padded().shrunk(self.widths)
+    }
+
+    /// The owned cells from which a stencil as wide as the halo reaches no ghost.
+    pub fn core(&self) -> Region<D> {
+        self.owned().shrunk(self.widths)
+    }
+
+    /// The owned cells outside the [`core`](Self::core), as at most `2 * D` disjoint regions.
+    pub fn rim(&self) -> impl Iterator<Item = Region<D>> + Clone + use<E, D> {
+        self.owned().around(self.core())
+    }
+
+    /// The owned cells of a padded array, row by row in global order, as reductions take them.
+    ///
+    /// # Panics
+    /// If `array` does not have the [padded length](Self::padded_len).
+    #[track_caller]
+    pub fn owned_rows<'a, T>(
+        &self,
+        array: &'a [T],
+    ) -> impl ExactSizeIterator<Item = &'a [T]> + Clone + use<'a, T, E, D> {
+        self.owned().slices(array)
+    }
+
+    /// [`owned_rows`](Self::owned_rows) for writing. The rows are disjoint, so threads can share them out.
+    ///
+    /// # Panics
+    /// If `array` does not have the [padded length](Self::padded_len).
+    #[track_caller]
+    pub fn owned_rows_mut<'a, T>(
+        &self,
+        array: &'a mut [T],
+    ) -> impl ExactSizeIterator<Item = &'a mut [T]> + use<'a, T, E, D> {
+        self.owned().slices_mut(array)
+    }
+}
+
+impl<E, const D: usize> fmt::Debug for Halo<E, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let peers: Vec<_> = self.packed.routes().map(|route| route.peer).collect();
+        f.debug_struct("Halo")
+            .field("tile", &self.tiles.tile())
+            .field("widths", &self.widths)
+            .field("peers", &peers)
+            .finish_non_exhaustive()
+    }
+}
+
+/// An exchange that has [started](Halo::start).
+///
+/// It holds no pointer into your arrays, so dropping or forgetting it is safe. The neighbours still get
+/// their ghosts, this rank's stay as they are, and the plan's next exchange discards the late messages.
+#[derive(Debug)]
+#[must_use = "the ghosts are filled by `finish`"]
+pub struct Pending<'a, E, const D: usize> {
+    halo: &'a mut Halo<E, D>,
+}
+
+impl<E: Copy, const D: usize> Pending<'_, E, D> {
+    /// The cells that can be computed before the ghosts arrive: [`Halo::core`].
+    pub fn core(&self) -> Region<D> {
+        self.halo.core()
+    }
+
+    /// Advances the transfers, and says whether [`finish`](Self::finish) would return without waiting.
+    ///
+    /// Most MPIs move a large message only during calls, so poll now and then in a long computation.
+    ///
+    /// # Errors
+    /// If a neighbour dropped its plan.
+    pub fn poll(&mut self) -> Result<bool> {
+        self.halo.packed.poll()
+    }
+
+    /// Waits for the neighbours and fills the ghosts of `fields` from the cells as they were at the start.
+    ///
+    /// # Errors
+    /// As for [`Halo::exchange`], except that a field of the wrong length abandons the exchange.
+    #[track_caller]
+    pub fn finish(self, fields: &mut (impl FieldsMut<E> + ?Sized)) -> Result<()> {
+        let Halo { frame, unshared, packed, .. } = self.halo;
+        let (site, extent) = (Site::here("halo exchange"), frame.extent());
+        fields.read(extent, &mut Check)?;
+        let (part, message) = (&unshared.link.ghosts, cast_slice(&unshared.kept));
+        fields.write(extent, &mut Unpack { part, message })?;
+        unshared.fill(extent, fields)?;
+        packed.receive(site, Forward, |part, message| {
+            fields.write(extent, &mut Unpack { part, message })
+        })
+    }
+}

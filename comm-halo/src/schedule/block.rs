@@ -1,0 +1,64 @@
+//! A box of cells to move, as a nest of loops around one contiguous run.
+
+/// One loop of a [`Block`], with its strides in cells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Loop {
+    pub(crate) count: usize,
+    pub(crate) from: isize,
+    pub(crate) to: isize,
+}
+
+/// Pairs of cells: one on the owner's side (`from`) for each on the ghosts' side (`to`).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Block {
+    pub(crate) from: usize,
+    pub(crate) to: usize,
+    /// The slowest first.
+    pub(crate) loops: Vec<Loop>,
+    /// The cells that are adjacent on both sides.
+    pub(crate) run: usize,
+}
+
+impl Block {
+    /// The number of pairs, or `usize::MAX` if that overflows.
+    pub(crate) fn cells(&self) -> usize {
+        self.loops.iter().fold(self.run, |cells, level| cells.saturating_mul(level.count))
+    }
+
+    /// The same pairs with their sides exchanged.
+    pub(crate) fn reversed(mut self) -> Self {
+        std::mem::swap(&mut self.from, &mut self.to);
+        self.loops.iter_mut().for_each(|level| std::mem::swap(&mut level.from, &mut level.to));
+        self
+    }
+
+    /// The same `from` cells, paired in order with the cells of a message from offset `to` on.
+    pub(crate) fn into_message(mut self, to: usize) -> Self {
+        let mut stride = self.run;
+        for level in self.loops.iter_mut().rev() {
+            level.to = stride as isize;
+            stride *= level.count;
+        }
+        Self { to, ..self }.simplified()
+    }
+
+    /// The same pairs in the same order, with the longest run and the fewest loops.
+    pub(crate) fn simplified(mut self) -> Self {
+        let mut loops: Vec<Loop> = Vec::new();
+        for level in self.loops.into_iter().rev().filter(|level| level.count != 1) {
+            let follows = |inner: Loop| {
+                let across = |stride: isize| stride.checked_mul(inner.count as isize);
+                (across(inner.from), across(inner.to)) == (Some(level.from), Some(level.to))
+            };
+            match loops.last_mut() {
+                None if follows(Loop { count: self.run, from: 1, to: 1 }) => {
+                    self.run *= level.count;
+                }
+                Some(inner) if follows(*inner) => inner.count *= level.count,
+                _ => loops.push(level),
+            }
+        }
+        loops.reverse();
+        Self { loops, ..self }
+    }
+}

@@ -1,0 +1,181 @@
+//! What one rank sends, receives, copies and fills in an exchange. It knows nothing about MPI.
+//!
+//! Each axis is cut into spans with one source each ([`axis`]), and every combination of one span per
+//! axis is a box with one owner. Corners, unequal widths, wide halos and empty tiles are all just such
+//! boxes. Sender and receiver list the boxes between them in the same order, so a message needs no index.
+
+mod axis;
+mod block;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use comm_core::internal::error;
+use comm_core::{ErrorKind, Result};
+use comm_topology::Tiling;
+
+use self::axis::{Axis, Span};
+pub(crate) use self::block::{Block, Loop};
+use crate::frame::{Frame, LIMIT};
+use crate::{Boundary, Side};
+
+/// The most spans and boxes that one rank may look at while it builds its schedule.
+const MAX_PIECES: usize = 1 << 20;
+
+/// The ghosts that every tile has.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Padding<const D: usize> {
+    pub(crate) widths: [(usize, usize); D],
+    pub(crate) rules: [[Boundary<()>; 2]; D],
+    pub(crate) corners: bool,
+}
+
+/// The cells of a rank's array (`from`) that make up one message (`to`).
+#[derive(Debug, Default)]
+pub(crate) struct Part {
+    pub(crate) blocks: Vec<Block>,
+    pub(crate) cells: usize,
+}
+
+impl Part {
+    fn push(&mut self, block: Block) -> Result<()> {
+        let cells = self.cells.saturating_add(block.cells());
+        if cells > LIMIT {
+            return Err(error(ErrorKind::Limit, format!("a halo message exceeds {LIMIT} cells")));
+        }
+        self.blocks.push(block.into_message(self.cells));
+        self.cells = cells;
+        Ok(())
+    }
+}
+
+/// The traffic with one rank. Its `owned` pairs off with that rank's `ghosts`, and the other way round.
+#[derive(Debug, Default)]
+pub(crate) struct Link {
+    pub(crate) owned: Part,
+    pub(crate) ghosts: Part,
+}
+
+/// Ghosts (`to`) that take the constant of one side.
+#[derive(Debug)]
+pub(crate) struct Fill {
+    pub(crate) axis: usize,
+    pub(crate) side: Side,
+    pub(crate) block: Block,
+}
+
+/// One rank's share of an exchange.
+#[derive(Debug, Default)]
+pub(crate) struct Schedule {
+    /// The other ranks that this one shares cells with, ascending. The relation is symmetric.
+    pub(crate) peers: Vec<(usize, Link)>,
+    /// Ghosts that copy this rank's own cells.
+    pub(crate) local: Vec<Block>,
+    /// The same as a message to oneself, for when the array may change between start and finish.
+    pub(crate) own: Link,
+    pub(crate) fills: Vec<Fill>,
+    /// The coordinates, spans and boxes looked at to build it.
+    #[cfg(test)]
+    steps: usize,
+}
+
+impl Schedule {
+    /// The schedule of `rank`, whose padded array is `frame`.
+    pub(crate) fn new<const D: usize>(
+        tiling: &Tiling<D>,
+        padding: &Padding<D>,
+        rank: usize,
+        frame: &Frame<D>,
+    ) -> Result<Self> {
+        let (grid, mut budget) = (tiling.grid(), Budget(MAX_PIECES));
+        let (mut received, mut sent) = (Vec::new(), Vec::new());
+        for (axis, coordinate) in grid.coordinates(rank).into_iter().enumerate() {
+            let (widths, rules) = (padding.widths[axis], padding.rules[axis]);
+            let axis = Axis { tiling, axis, widths, rules };
+            received.push(axis.received_by(coordinate, &mut budget)?);
+            sent.push(axis.sent_by(coordinate, &mut budget)?);
+        }
+
+        let mut schedule = Self::default();
+        let mut links = BTreeMap::<usize, Link>::new();
+        let partner = |spans: &[Span]| grid.rank(std::array::from_fn(|axis| spans[axis].partner));
+        for_each_box(&received, padding.corners, &mut Vec::new(), &mut budget, &mut |spans| {
+            let constant = |axis: usize| Some((axis, spans[axis].constant?));
+            if let Some((axis, side)) = (0..D).rev().find_map(constant) {
+                let block = block(spans, frame, false, true).reversed().into_message(0).reversed();
+                schedule.fills.push(Fill { axis, side, block });
+                return Ok(());
+            }
+            if partner(spans) == rank {
+                schedule.local.push(block(spans, frame, true, true).simplified());
+            }
+            let ghosts = block(spans, frame, false, true).reversed();
+            links.entry(partner(spans)).or_default().ghosts.push(ghosts)
+        })?;
+        for_each_box(&sent, padding.corners, &mut Vec::new(), &mut budget, &mut |spans| {
+            links.entry(partner(spans)).or_default().owned.push(block(spans, frame, true, false))
+        })?;
+        schedule.own = links.remove(&rank).unwrap_or_default();
+        schedule.peers = links.into_iter().collect();
+        #[cfg(test)]
+        (schedule.steps = MAX_PIECES - budget.0);
+        Ok(schedule)
+    }
+}
+
+/// Visits every box of ghosts that begins with the spans in `chosen` and has one from each of `axes`.
+fn for_each_box(
+    axes: &[Vec<Span>],
+    corners: bool,
+    chosen: &mut Vec<Span>,
+    budget: &mut Budget,
+    visit: &mut impl FnMut(&[Span]) -> Result<()>,
+) -> Result<()> {
+    let ghost = chosen.iter().any(|span| span.ghost);
+    let Some((spans, later)) = axes.split_first() else {
+        return if ghost { visit(chosen) } else { Ok(()) };
+    };
+    for span in spans {
+        budget.spend()?;
+        if corners || !(ghost && span.ghost) {
+            chosen.push(*span);
+            for_each_box(later, corners, chosen, budget, visit)?;
+            chosen.pop();
+        }
+    }
+    Ok(())
+}
+
+/// The box of `spans`. Only the sides that lie in this rank's `frame` get offsets and strides.
+fn block<const D: usize>(spans: &[Span], frame: &Frame<D>, from: bool, to: bool) -> Block {
+    let mut block = Block { from: 0, to: 0, loops: Vec::with_capacity(D + 1), run: 1 };
+    for (span, stride) in spans.iter().zip(frame.strides) {
+        let (from, to) = (stride * usize::from(from), stride * usize::from(to));
+        block.from += span.from * from;
+        block.to += span.to * to;
+        let level = |count, (from_step, to_step): (isize, isize)| Loop {
+            count,
+            from: from_step * from as isize,
+            to: to_step * to as isize,
+        };
+        block.loops.extend(span.twin.map(|gaps| level(2, gaps)));
+        block.loops.push(level(span.len, (span.step, 1)));
+    }
+    block
+}
+
+/// Stops absurd widths, which wrap round an axis billions of times, before they use up time or memory.
+struct Budget(usize);
+
+impl Budget {
+    fn spend(&mut self) -> Result<()> {
+        self.0 = self.0.checked_sub(1).ok_or_else(|| {
+            let message = format!(
+                "the halo is so wide for its tiles that it falls into more than {MAX_PIECES} pieces"
+            );
+            error(ErrorKind::Limit, message)
+        })?;
+        Ok(())
+    }
+}
