@@ -1,0 +1,98 @@
+//! An exact sum in one process.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::AddAssign;
+
+use comm_core::Result;
+
+use super::local::Local;
+use super::total::Total;
+use crate::engine::Engine;
+use crate::simd::Backend;
+use crate::terms::products;
+use crate::{Float, Rows, Terms};
+
+/// Holds a sum of floats without any rounding, so the order of additions and merges is immaterial.
+///
+/// It needs no MPI, is `Send`, takes under 600 bytes and never allocates. `+=` adds one term or
+/// another accumulator. [`Batch::merge`](crate::Batch::merge) sums accumulators across ranks.
+///
+/// ```
+/// use comm_reproducible::Accumulator;
+///
+/// let (mut sum, mut other) = (Accumulator::new(), Accumulator::new());
+/// sum.add(&[1e308, 1e308, 0.5])?;
+/// other.add_dot(&[1e308, 0.25], &[-1.0, 2.0])?;
+/// other += -1e308;
+/// sum += &other;
+/// assert_eq!(sum.value(), 1.0);
+/// # Ok::<(), comm_reproducible::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Accumulator<T> {
+    pub(super) total: Total,
+    element: PhantomData<T>,
+}
+
+impl<T: Float> Accumulator<T> {
+    /// A sum of no terms.
+    pub const fn new() -> Self {
+        Self { total: Total::EMPTY, element: PhantomData }
+    }
+
+    /// Adds many terms, with SIMD.
+    ///
+    /// # Errors
+    ///
+    /// Only if they are a [`zip`](crate::zip) of different lengths. Nothing is added then.
+    pub fn add<Form>(&mut self, terms: impl Terms<T, Form>) -> Result<()> {
+        let mut total = self.total.clone();
+        terms.feed(Local { total: &mut total, engine: &Engine::new(Backend::fastest()) })?;
+        self.total = total;
+        Ok(())
+    }
+
+    /// Adds the rounded products `x[i] * y[i]`.
+    ///
+    /// # Errors
+    ///
+    /// If the lengths differ. Nothing is added then.
+    pub fn add_dot<'r, FormX, FormY>(
+        &mut self,
+        x: impl Rows<'r, T, FormX>,
+        y: impl Rows<'r, T, FormY>,
+    ) -> Result<()> {
+        self.add(products(x, y))
+    }
+
+    /// The sum so far, rounded as [`ExactSum`](crate::ExactSum) describes.
+    pub fn value(&self) -> T {
+        self.total.clone().round()
+    }
+}
+
+impl<T: Float> Default for Accumulator<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T: Float> AddAssign<T> for Accumulator<T> {
+    #[inline]
+    fn add_assign(&mut self, term: T) {
+        self.total.add_term(term.into());
+    }
+}
+
+impl<T: Float> AddAssign<&Self> for Accumulator<T> {
+    fn add_assign(&mut self, other: &Self) {
+        self.total.merge(other.total.clone());
+    }
+}
+
+impl<T: Float + fmt::Debug> fmt::Debug for Accumulator<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Accumulator").field(&self.value()).finish()
+    }
+}

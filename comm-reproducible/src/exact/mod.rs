@@ -1,0 +1,236 @@
+//! The plan for correctly rounded sums.
+
+mod accumulator;
+mod digits;
+mod kernel;
+mod local;
+mod total;
+
+use std::fmt;
+
+use comm_collectives::op::Sum;
+use comm_core::internal::schedule::{Merge, fewest_rounds};
+use comm_core::internal::{Call, Partial, Site, agree, try_vec};
+use comm_core::{Communicator, Result};
+
+use crate::batch::{Batch, Plan};
+use crate::engine::Engine;
+use crate::round::{DEFAULT_CAPACITY, Round, check_capacity};
+use crate::simd::Backend;
+use crate::{Float, Rows, Terms, memory};
+pub use accumulator::Accumulator;
+use local::Local;
+use total::Total;
+
+/// An element-wise sum takes at least this many elements through each round of messages.
+const MIN_ELEMENTS_PER_ROUND: usize = 64;
+
+/// Sums terms from all ranks exactly and rounds once, to nearest with ties to even. The result
+/// depends on neither the order of the terms nor their distribution, so no index map is needed.
+///
+/// The whole range of `T` works, subnormals too, and nothing overflows on the way. A total beyond
+/// the finite range is an infinity. A NaN, or infinities of both signs, give the canonical NaN. A
+/// zero is negative only if every term is `-0.0`, and no terms give `0.0`.
+///
+/// Running the plan allocates nothing, leaves the input untouched and takes O(log P) rounds.
+///
+/// ```
+/// use comm_reproducible::{ExactSum, run};
+///
+/// run(|world| {
+///     let mut exact = ExactSum::new(world)?;
+///     assert_eq!(exact.sum(&[1e16, 1.0, -1e16, 1.0])?, 2.0 * world.size() as f64);
+///     Ok(())
+/// });
+/// ```
+pub struct ExactSum<T> {
+    round: Round,
+    totals: Totals,
+    results: Vec<T>,
+    engine: Engine,
+}
+
+impl<T: Float> ExactSum<T> {
+    /// Builds a plan whose batches hold up to 4 sums. Collective.
+    ///
+    /// # Errors
+    ///
+    /// As for [`with_capacity`](Self::with_capacity).
+    #[track_caller]
+    pub fn new(comm: &Communicator) -> Result<Self> {
+        Self::with_capacity(comm, DEFAULT_CAPACITY)
+    }
+
+    /// Builds a plan whose batches hold up to `capacity` sums. Collective.
+    ///
+    /// # Errors
+    ///
+    /// On every rank alike, if ranks differ in the element type or the capacity, the capacity is 0
+    /// or above 2^20, or a rank lacks the memory.
+    #[track_caller]
+    pub fn with_capacity(comm: &Communicator, capacity: usize) -> Result<Self> {
+        let site = Site::here("exact sum plan");
+        let call = Call::new(site).element::<T>().number("capacity", capacity);
+        let room = capacity.max(MIN_ELEMENTS_PER_ROUND);
+        let buffers = check_capacity(capacity)
+            .and_then(|()| Ok((try_vec(room, Total::EMPTY)?, memory::with_capacity(capacity)?)));
+        let (totals, results) = agree(comm, &call, buffers)?;
+        let steps = fewest_rounds(comm.rank(), comm.size());
+        Ok(Self {
+            round: Round::connect(comm, site, capacity, steps, |_| room * Total::MAX_BYTES)?,
+            totals: Totals { totals, count: 0 },
+            results,
+            engine: Engine::new(Backend::fastest()),
+        })
+    }
+
+    /// Chooses the threads for this rank's part. Not collective.
+    #[cfg(feature = "rayon")]
+    pub fn set_threads(&mut self, threads: crate::Threads) {
+        self.engine.threads = threads;
+    }
+
+    #[doc(hidden)]
+    pub fn set_backend(&mut self, backend: Backend) {
+        self.engine.backend = backend;
+    }
+
+    /// Sums the terms of all ranks, each of which passes any number. Collective.
+    ///
+    /// # Errors
+    ///
+    /// On every rank alike, if ranks make different calls on the plan, or any rank's terms are a
+    /// [`zip`](crate::zip) of different lengths. The plan still works afterwards.
+    #[track_caller]
+    pub fn sum<Form>(&mut self, terms: impl Terms<T, Form>) -> Result<T> {
+        Ok(self.batch().sum(terms).finish()?[0])
+    }
+
+    /// Sums the products `x[i] * y[i]` of all ranks, each first rounded to `T`. Collective.
+    ///
+    /// # Errors
+    ///
+    /// On every rank alike, if ranks make different calls on the plan, or `x` and `y` differ in
+    /// length on any rank. The plan still works afterwards.
+    #[track_caller]
+    pub fn dot<'r, FormX, FormY>(
+        &mut self,
+        x: impl Rows<'r, T, FormX>,
+        y: impl Rows<'r, T, FormY>,
+    ) -> Result<T> {
+        Ok(self.batch().dot(x, y).finish()?[0])
+    }
+
+    /// Begins a batch of sums and dot products.
+    #[track_caller]
+    pub fn batch(&mut self) -> Batch<'_, T, Self> {
+        Batch::new(self, Sum)
+    }
+
+    /// Replaces each `values[i]` by the sum of all ranks' `values[i]`. Collective.
+    ///
+    /// Any length works. Each round of messages serves 64 elements, or the plan's capacity if that
+    /// is larger.
+    ///
+    /// # Errors
+    ///
+    /// On every rank alike, if the lengths differ. No value has changed then.
+    #[track_caller]
+    pub fn sum_elementwise_in_place(&mut self, values: &mut [T]) -> Result<()> {
+        let site = Site::here("element-wise exact sum");
+        let call = Call::new(site).element::<T>().number("count", values.len());
+        let mut rest = values;
+        // An empty slice still takes one round, to compare the lengths.
+        loop {
+            let part;
+            (part, rest) = rest.split_at_mut(rest.len().min(self.totals.totals.len()));
+            self.reset(site)?;
+            part.iter().for_each(|&value| self.totals.push().add_term(value.into()));
+            self.round.begin(call, Ok(()));
+            self.round.finish(site, &mut &mut self.totals)?;
+            part.iter_mut().zip(self.totals.used()).for_each(|(value, sum)| *value = sum.round());
+            if rest.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    pub(crate) fn push_accumulator(&mut self, accumulator: &Accumulator<T>) {
+        self.totals.push().clone_from(&accumulator.total);
+    }
+}
+
+impl<T: Float> Plan<T, Sum> for ExactSum<T> {
+    const NAME: &str = "exact sum";
+    const OPERATION: &str = "sum";
+
+    fn round(&mut self) -> &mut Round {
+        &mut self.round
+    }
+
+    #[inline]
+    fn reset(&mut self, site: Site) -> Result<()> {
+        self.round.settle(site, &mut &mut self.totals)?;
+        self.totals.count = 0;
+        Ok(())
+    }
+
+    #[inline]
+    fn push<Form>(&mut self, _: &Sum, terms: impl Terms<T, Form>) -> Result<()> {
+        terms.feed(Local { total: self.totals.push(), engine: &self.engine })
+    }
+
+    #[inline]
+    fn split<'a>(&'a mut self, _: &'a Sum) -> (&'a mut Round, impl Partial) {
+        (&mut self.round, &mut self.totals)
+    }
+
+    #[inline]
+    fn results(&mut self) -> Result<&[T]> {
+        self.results.clear();
+        self.results.extend(self.totals.used().map(Total::round::<T>));
+        Ok(&self.results)
+    }
+}
+
+impl<T> fmt::Debug for ExactSum<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ExactSum").field("capacity", &self.round.capacity).finish_non_exhaustive()
+    }
+}
+
+/// The sums of one round.
+struct Totals {
+    totals: Vec<Total>,
+    count: usize,
+}
+
+impl Totals {
+    #[inline]
+    fn push(&mut self) -> &mut Total {
+        let total = &mut self.totals[self.count];
+        self.count += 1;
+        total.clear();
+        total
+    }
+
+    #[inline]
+    fn used(&mut self) -> impl Iterator<Item = &mut Total> {
+        self.totals[..self.count].iter_mut()
+    }
+}
+
+impl Partial for &mut Totals {
+    fn write(&mut self, _: usize, out: &mut [u8]) -> usize {
+        self.used().fold(0, |len, total| len + total.write(&mut out[len..]))
+    }
+
+    fn read(&mut self, _: usize, merge: Merge, mut message: &[u8]) -> Result<()> {
+        self.used().try_for_each(|total| {
+            if merge == Merge::Replace {
+                total.clear();
+            }
+            total.add_written(&mut message)
+        })
+    }
+}

@@ -1,0 +1,154 @@
+//! The state of an exact sum: its digits, the special values it has met, and its form in a message.
+
+use comm_core::internal::error;
+use comm_core::{ErrorKind, Result};
+
+use super::digits::{ADDITIONS, DIGITS, Digits, decompose};
+use super::kernel::{self, Window};
+use crate::number::Float;
+use crate::piece::{Piece, Stored};
+use crate::simd::{Backend, dispatch};
+
+const POSITIVE_INFINITY: u8 = 1;
+const NEGATIVE_INFINITY: u8 = 2;
+const NAN: u8 = POSITIVE_INFINITY | NEGATIVE_INFINITY;
+const NEGATIVE_ZERO: u8 = 4;
+const OTHER_FINITE: u8 = 8;
+
+/// Terms that are computed or widened reach the kernel through a buffer of this length.
+const BUFFER: usize = 512;
+/// Fewer terms than this are added one by one.
+const MIN_SIMD_TERMS: usize = 16;
+
+#[derive(Clone, Debug)]
+pub(super) struct Total {
+    digits: Digits,
+    /// The kinds of term met so far.
+    seen: u8,
+    pub(super) window: Option<Window>,
+}
+
+impl Total {
+    pub(super) const EMPTY: Self = Self { digits: Digits::ZERO, seen: 0, window: None };
+
+    /// The most bytes that [`write`](Self::write) takes: a word of header, and the digits.
+    pub(super) const MAX_BYTES: usize = 4 * (1 + DIGITS);
+
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        self.digits.clear();
+        (self.seen, self.window) = (0, None);
+    }
+
+    #[inline(always)]
+    pub(super) fn add_piece<T: Float>(&mut self, backend: Backend, piece: impl Piece<T>) {
+        if piece.len() < MIN_SIMD_TERMS {
+            self.add_each(piece);
+        } else if let Some(stored) = piece.stored().and_then(T::as_f64) {
+            kernel::add(backend, self, stored);
+        } else {
+            self.add_buffered(backend, &piece);
+        }
+    }
+
+    fn add_buffered<T: Float>(&mut self, backend: Backend, piece: &impl Piece<T>) {
+        let mut buffer = [0.0; BUFFER];
+        for part in piece.parts(BUFFER) {
+            let buffer = &mut buffer[..part.len()];
+            dispatch!(backend, |_simd| part.write_to(buffer));
+            kernel::add(backend, self, Stored::Values(buffer));
+        }
+    }
+
+    #[inline]
+    pub(super) fn add_each<T: Float>(&mut self, piece: impl Piece<T>) {
+        (0..piece.len()).for_each(|index| self.add_term(piece.get(index).into()));
+    }
+
+    #[inline]
+    pub(super) fn add_term(&mut self, term: f64) {
+        self.seen |= if term.is_finite() {
+            let (value, position) = decompose(term);
+            self.add_scaled(value, position);
+            if is_negative_zero(term) { NEGATIVE_ZERO } else { OTHER_FINITE }
+        } else if term.is_nan() {
+            NAN
+        } else if term > 0.0 {
+            POSITIVE_INFINITY
+        } else {
+            NEGATIVE_INFINITY
+        };
+    }
+
+    /// Adds finite terms, not all zero, whose exponents lie far apart.
+    #[inline(always)]
+    pub(super) fn add_scattered(&mut self, piece: impl Piece<f64>) {
+        self.seen |= OTHER_FINITE;
+        for part in piece.parts(ADDITIONS) {
+            self.digits.add_scattered((0..part.len()).map(|index| part.get(index)));
+        }
+    }
+
+    /// See [`Digits::add`].
+    #[inline]
+    pub(super) fn add_scaled(&mut self, value: i64, position: u32) {
+        if value != 0 {
+            self.digits.add(value, position);
+        }
+    }
+
+    /// Notes what the sign of a zero result needs to know of finite terms added in bulk.
+    #[inline]
+    pub(super) fn note_signs(&mut self, piece: impl Piece<f64>) {
+        if self.seen & OTHER_FINITE == 0 {
+            let zeros = (0..piece.len()).all(|index| is_negative_zero(piece.get(index)));
+            self.seen |= if zeros { NEGATIVE_ZERO } else { OTHER_FINITE };
+        }
+    }
+
+    pub(super) fn merge(&mut self, mut other: Self) {
+        self.seen |= other.seen;
+        let (low, digits) = other.digits.carried();
+        self.digits.add_carried(low, digits);
+    }
+
+    pub(super) fn round<T: Float>(&mut self) -> T {
+        match self.seen & NAN {
+            NAN => T::nan().canonical(),
+            POSITIVE_INFINITY => T::infinity(),
+            NEGATIVE_INFINITY => T::neg_infinity(),
+            _ if self.seen == NEGATIVE_ZERO => T::neg_zero(),
+            _ => self.digits.round().unwrap_or(T::zero()),
+        }
+    }
+
+    /// Writes the digits in use, usually three or four, and returns the number of bytes.
+    pub(super) fn write(&mut self, out: &mut [u8]) -> usize {
+        let (low, digits) = self.digits.carried();
+        let len = digits.len();
+        let (words, _) = out.as_chunks_mut();
+        words[0] = [self.seen, low as u8, len as u8, 0];
+        words[1..=len].iter_mut().zip(digits).for_each(|(word, digit)| *word = digit.to_ne_bytes());
+        4 * (1 + len)
+    }
+
+    /// Adds the total at the start of `bytes`, and moves past it.
+    pub(super) fn add_written(&mut self, bytes: &mut &[u8]) -> Result<()> {
+        if let Some((&[seen, low, len, _], rest)) = bytes.split_first_chunk()
+            && usize::from(low) + usize::from(len) <= DIGITS
+            && let Some((digits, rest)) = rest.split_at_checked(4 * usize::from(len))
+        {
+            self.seen |= seen;
+            let digits = digits.as_chunks().0.iter().map(|&word| i32::from_ne_bytes(word));
+            self.digits.add_carried(low.into(), digits);
+            *bytes = rest;
+            return Ok(());
+        }
+        Err(error(ErrorKind::InvalidData, "a peer sent a malformed exact sum"))
+    }
+}
+
+#[inline]
+fn is_negative_zero(term: f64) -> bool {
+    term.to_bits() == (-0.0f64).to_bits()
+}

@@ -1,0 +1,116 @@
+//! Turns each way of describing a distribution into claims. Knows nothing of MPI.
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use comm_core::Result;
+
+use super::layout::{Claim, check_count, invalid};
+use crate::memory;
+
+/// An integer that gives a global index or a count: `u64`, `usize`, or any other.
+///
+/// A negative one is an error. This trait is sealed.
+pub trait Index: Integer {}
+
+pub trait Integer: TryInto<u64> + Copy + Display {}
+
+macro_rules! index {
+    ($($integer:ty)+) => {$(
+        impl Index for $integer {}
+        impl Integer for $integer {}
+    )+};
+}
+
+index!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
+
+pub(super) fn index(value: impl Index) -> Result<u64> {
+    value.try_into().map_err(|_| invalid(format!("the index or count {value} is negative")))
+}
+
+/// One rank's ranges, with those that continue each other joined.
+pub(super) fn ranges<I: Index>(
+    rank: usize,
+    ranges: impl IntoIterator<Item = Range<I>>,
+) -> Result<Vec<Claim>> {
+    let ranges = ranges.into_iter();
+    check_count(ranges.size_hint().0 as u64)?;
+    let mut claims: Vec<Claim> = Vec::new();
+    for (count, range) in (1..).zip(ranges) {
+        check_count(count)?;
+        let (start, end) = (index(range.start)?, index(range.end)?);
+        match claims.last_mut() {
+            Some(last) if last[0] <= start && last[1] == start && start <= end => last[1] = end,
+            _ => memory::push(&mut claims, [start, end, rank as u64])?,
+        }
+    }
+    Ok(claims)
+}
+
+fn claim(rank: usize, start: u64, count: u64) -> Result<Claim> {
+    match start.checked_add(count) {
+        Some(end) => Ok([start, end, rank as u64]),
+        None => Err(invalid(format!("rank {rank}'s {count} indices from {start} on pass 2^64"))),
+    }
+}
+
+/// One range per rank, in rank order.
+pub(super) fn lengths(lengths: impl Iterator<Item = u64>) -> Result<Vec<Claim>> {
+    let mut claims: Vec<Claim> = Vec::new();
+    for (rank, len) in lengths.enumerate() {
+        let start = claims.last().map_or(0, |before| before[1]);
+        memory::push(&mut claims, claim(rank, start, len)?)?;
+    }
+    Ok(claims)
+}
+
+pub(super) fn even(size: usize, len: u64) -> Result<Vec<Claim>> {
+    let size = size as u64;
+    lengths((0..size).map(|rank| len / size + u64::from(rank < len % size)))
+}
+
+pub(super) fn block_cyclic(size: usize, len: u64, block: u64) -> Result<Vec<Claim>> {
+    if block == 0 {
+        return Err(invalid(format!("{len} indices cannot be dealt in blocks of 0")));
+    }
+    check_count(len.div_ceil(block))?;
+    memory::collect((0..len.div_ceil(block)).map(|number| {
+        let start = number * block;
+        [start, start + block.min(len - start), number % size as u64]
+    }))
+}
+
+pub(super) fn counts<I: Index>(size: usize, counts: &[I], starts: &[I]) -> Result<Vec<Claim>> {
+    if counts.len() != size || starts.len() != size {
+        let (counts, starts) = (counts.len(), starts.len());
+        return Err(invalid(format!(
+            "{size} ranks need {size} entries, not {counts} counts and {starts} displacements"
+        )));
+    }
+    (0..size).map(|rank| claim(rank, index(starts[rank])?, index(counts[rank])?)).collect()
+}
+
+pub(super) fn starts<I: Index>(
+    size: usize,
+    starts: impl IntoIterator<Item = (I, usize)>,
+) -> Result<Vec<Claim>> {
+    let starts = starts.into_iter();
+    check_count(starts.size_hint().0.saturating_sub(1) as u64)?;
+    let mut entries = Vec::new();
+    for (count, (start, rank)) in (0..).zip(starts) {
+        check_count(count)?;
+        memory::push(&mut entries, (index(start)?, rank))?;
+    }
+    entries.sort_by_key(|&(start, rank)| (start, rank == size));
+    match entries[..] {
+        [] => Err(invalid(format!("there is no entry, not even the sentinel (0, {size})"))),
+        [.., (start, rank)] if rank != size => Err(invalid(format!(
+            "the last entry gives index {start} to rank {rank}, but must be the sentinel \
+             (global length, {size})"
+        ))),
+        [(start, _)] if start != 0 => {
+            Err(invalid(format!("no rank owns index 0: only the sentinel at {start} is given")))
+        }
+        _ => memory::collect(entries.windows(2).map(|e| [e[0].0, e[1].0, e[0].1 as u64])),
+    }
+}

@@ -1,0 +1,122 @@
+//! A piece is a run of consecutive terms with random access: the unit that kernels work on.
+
+use std::ops::Mul;
+
+pub trait Piece<T>: Copy + Send + Sync {
+    fn len(self) -> usize;
+
+    fn get(self, index: usize) -> T;
+
+    /// The `len` terms from `start` on.
+    fn part(self, start: usize, len: usize) -> Self;
+
+    /// The form that SIMD kernels read directly, if there is one.
+    #[inline(always)]
+    fn stored(&self) -> Option<Stored<'_, T>> {
+        None
+    }
+
+    #[inline(always)]
+    fn split_at(self, middle: usize) -> (Self, Self) {
+        (self.part(0, middle), self.part(middle, self.len() - middle))
+    }
+
+    /// Fills `out` with the first terms.
+    #[inline(always)]
+    fn write_to<U>(self, out: &mut [U])
+    where
+        T: Into<U>,
+    {
+        let terms = self.part(0, out.len());
+        for (index, place) in out.iter_mut().enumerate() {
+            *place = terms.get(index).into();
+        }
+    }
+
+    /// Consecutive parts of `len` terms, of which the last may be shorter.
+    #[inline(always)]
+    fn parts(self, len: usize) -> impl Iterator<Item = Self> {
+        let total = self.len();
+        (0..total.div_ceil(len)).map(move |i| self.part(i * len, len.min(total - i * len)))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Stored<'a, T> {
+    Values(&'a [T]),
+    Products(Products<'a, T>),
+}
+
+impl<T: Copy + Sync> Piece<T> for &[T] {
+    #[inline(always)]
+    fn len(self) -> usize {
+        <[T]>::len(self)
+    }
+
+    #[inline(always)]
+    fn get(self, index: usize) -> T {
+        self[index]
+    }
+
+    #[inline(always)]
+    fn part(self, start: usize, len: usize) -> Self {
+        &self[start..][..len]
+    }
+
+    #[inline(always)]
+    fn stored(&self) -> Option<Stored<'_, T>> {
+        Some(Stored::Values(self))
+    }
+}
+
+/// The individually rounded products of two slices of one length.
+#[derive(Clone, Copy, Debug)]
+pub struct Products<'a, T>(pub &'a [T], pub &'a [T]);
+
+impl<T: Copy + Sync + Mul<Output = T>> Piece<T> for Products<'_, T> {
+    #[inline(always)]
+    fn len(self) -> usize {
+        self.0.len()
+    }
+
+    #[inline(always)]
+    fn get(self, index: usize) -> T {
+        self.0[index] * self.1[index]
+    }
+
+    #[inline(always)]
+    fn part(self, start: usize, len: usize) -> Self {
+        Self(self.0.part(start, len), self.1.part(start, len))
+    }
+
+    #[inline(always)]
+    fn stored(&self) -> Option<Stored<'_, T>> {
+        Some(Stored::Products(*self))
+    }
+}
+
+/// A function of the values at each index of two slices of one length.
+#[derive(Clone, Copy)]
+pub(crate) struct Computed<'a, A, B, F>(pub &'a [A], pub &'a [B], pub F);
+
+impl<T, A, B, F> Piece<T> for Computed<'_, A, B, F>
+where
+    A: Copy + Sync,
+    B: Copy + Sync,
+    F: Fn(A, B) -> T + Copy + Send + Sync,
+{
+    #[inline(always)]
+    fn len(self) -> usize {
+        self.0.len()
+    }
+
+    #[inline(always)]
+    fn get(self, index: usize) -> T {
+        self.2(self.0[index], self.1[index])
+    }
+
+    #[inline(always)]
+    fn part(self, start: usize, len: usize) -> Self {
+        Self(self.0.part(start, len), self.1.part(start, len), self.2)
+    }
+}

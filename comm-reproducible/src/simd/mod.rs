@@ -1,0 +1,135 @@
+//! The small vector abstraction that the kernels are written over, and the choice of instruction
+//! set at run time.
+//!
+//! A value of a type that implements [`Simd`] proves that the processor has its instructions, so
+//! the kernels are safe code. They must be inlined into [`dispatch!`] to be compiled for them.
+
+mod portable;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use bytemuck::Pod;
+
+use crate::piece::{Piece, Products};
+
+/// Vectors of `T` in one instruction set.
+pub(crate) trait Simd<T: Pod>: Copy {
+    type Vector: Pod;
+
+    const LANES: usize = size_of::<Self::Vector>() / size_of::<T>();
+
+    fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+
+    /// One stage of a transpose-and-add: the sums of neighbouring subtrees of `a` and of `b`.
+    ///
+    /// Take `LANES` vectors through a binary tree of folds, with `stage` counting up from 0 at
+    /// the leaves. Lane `i` of the result is then the tree sum of vector `i`. The order of lanes
+    /// between stages is the implementation's choice.
+    fn fold(self, stage: u32, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+}
+
+/// What the exact sum needs besides.
+pub(crate) trait ExactSimd: Simd<f64> {
+    fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+
+    fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+
+    /// `a - b`, given `one`, which holds ones. Where multipliers can add, this runs on them and
+    /// leaves the adders free.
+    fn sub_on_multiplier(self, a: Self::Vector, b: Self::Vector, one: Self::Vector)
+    -> Self::Vector;
+
+    /// `seen`, and the bits in which `a` and `b` differ.
+    fn or_difference(self, seen: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+
+    #[inline(always)]
+    fn splat(self, value: f64) -> Self::Vector {
+        let mut vector = bytemuck::Zeroable::zeroed();
+        bytemuck::cast_slice_mut(std::slice::from_mut(&mut vector)).fill(value);
+        vector
+    }
+}
+
+#[inline(always)]
+pub(crate) fn lanes<V: Pod, T: Pod>(vector: &V) -> &[T] {
+    bytemuck::cast_slice(std::slice::from_ref(vector))
+}
+
+/// A piece that can be read a vector at a time.
+pub(crate) trait Load<T: Pod>: Piece<T> {
+    /// The terms from `index * LANES` on.
+    fn load<S: Simd<T>>(self, simd: S, index: usize) -> S::Vector;
+}
+
+impl<T: Pod + Sync> Load<T> for &[T] {
+    #[inline(always)]
+    fn load<S: Simd<T>>(self, _: S, index: usize) -> S::Vector {
+        bytemuck::pod_read_unaligned(bytemuck::cast_slice(self.part(index * S::LANES, S::LANES)))
+    }
+}
+
+impl<T: Pod + Sync + std::ops::Mul<Output = T>> Load<T> for Products<'_, T> {
+    #[inline(always)]
+    fn load<S: Simd<T>>(self, simd: S, index: usize) -> S::Vector {
+        simd.mul(self.0.load(simd, index), self.1.load(simd, index))
+    }
+}
+
+/// An instruction set that this processor has.
+#[derive(Clone, Copy, Debug)]
+pub enum Backend {
+    /// 512-bit vectors.
+    #[cfg(target_arch = "x86_64")]
+    Avx512(x86::Avx512),
+    /// 256-bit vectors.
+    #[cfg(target_arch = "x86_64")]
+    Avx2(x86::Avx2),
+    /// Plain Rust, for the compiler to vectorise.
+    Portable(portable::Portable),
+}
+
+impl Backend {
+    const PORTABLE: Self = Self::Portable(portable::Portable);
+
+    /// All that this processor can run, the fastest first.
+    #[inline]
+    pub fn available() -> impl Iterator<Item = Self> {
+        #[cfg(target_arch = "x86_64")]
+        let special =
+            [x86::Avx512::detect().map(Self::Avx512), x86::Avx2::detect().map(Self::Avx2)];
+        #[cfg(not(target_arch = "x86_64"))]
+        let special: [Option<Self>; 0] = [];
+        special.into_iter().flatten().chain([Self::PORTABLE])
+    }
+
+    #[inline]
+    pub(crate) fn fastest() -> Self {
+        Self::available().next().unwrap_or(Self::PORTABLE)
+    }
+}
+
+/// Evaluates `$body` with `$simd` bound to the back end's instruction set, and compiled for it.
+///
+/// The body borrows what it uses. Moving a piece in would copy it with loads wider than the stores
+/// that have just written it, which stalls for as long as a short row takes.
+macro_rules! dispatch {
+    ($backend:expr, |$simd:ident| $body:expr) => {
+        match $backend {
+            #[cfg(target_arch = "x86_64")]
+            Backend::Avx512($simd) => $simd.enter(
+                #[inline(always)]
+                || $body,
+            ),
+            #[cfg(target_arch = "x86_64")]
+            Backend::Avx2($simd) => $simd.enter(
+                #[inline(always)]
+                || $body,
+            ),
+            Backend::Portable($simd) => $simd.enter(
+                #[inline(always)]
+                || $body,
+            ),
+        }
+    };
+}
+pub(crate) use dispatch;

@@ -1,0 +1,177 @@
+//! Reduces one block, a power of two of terms, in the tree order.
+//!
+//! The SIMD kernel is the same tree with vectors for leaves and [`Simd::fold`] for the operation.
+//! The stages repeat in a cycle, because after each full cycle the lanes again hold neighbouring
+//! subtrees in order. Folding the root vector with itself for one more cycle joins its lanes.
+
+use std::marker::PhantomData;
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::number::Arithmetic;
+use crate::piece::{Piece, Stored};
+use crate::simd::{Backend, Load, Simd, dispatch, lanes};
+
+/// The most terms in a block. It is long enough to hide the cost of a call, and is a thread's task.
+pub(crate) const MAX_BLOCK: usize = 1 << 14;
+
+/// The lanes of the widest vector. Shorter blocks are summed without SIMD.
+const MIN_SIMD_BLOCK: usize = 16;
+
+/// Computed terms reach the SIMD kernel through a buffer of this length.
+const BUFFER: usize = 128;
+
+/// Reduces a block with any operation.
+#[inline(always)]
+pub(crate) fn reduce<T>(block: impl Piece<T>, op: &impl Fn(T, T) -> T) -> T {
+    let two = |i| op(block.get(i), block.get(i + 1));
+    match block.len() {
+        1 => block.get(0),
+        2 => two(0),
+        4 => op(two(0), two(2)),
+        8 => eight(block, 0, op),
+        _ => reduce_long(&block, op),
+    }
+}
+
+#[inline(always)]
+fn eight<T>(block: impl Piece<T>, start: usize, op: &impl Fn(T, T) -> T) -> T {
+    let part = block.part(start, 8);
+    let two = |i| op(part.get(i), part.get(i + 1));
+    op(op(two(0), two(2)), op(two(4), two(6)))
+}
+
+fn reduce_long<T>(block: &impl Piece<T>, op: &impl Fn(T, T) -> T) -> T {
+    let sixteen = |i| op(eight(*block, i, op), eight(*block, i + 8, op));
+    match block.len() {
+        16 => sixteen(0),
+        32 => op(sixteen(0), sixteen(16)),
+        len => {
+            let (left, right) = block.split_at(len / 2);
+            op(reduce_long(&left, op), reduce_long(&right, op))
+        }
+    }
+}
+
+type Kernel<T> = fn(Backend, Stored<T>) -> T;
+
+/// Sums a block, with `kernel` where that pays.
+#[inline(always)]
+pub(crate) fn sum<T: Arithmetic>(backend: Backend, block: impl Piece<T>, kernel: Kernel<T>) -> T {
+    match block.stored() {
+        Some(stored) if block.len() >= MIN_SIMD_BLOCK => kernel(backend, stored),
+        None if block.len() >= BUFFER => sum_buffered(backend, &block, kernel),
+        _ => reduce(block, &|left, right| left + right),
+    }
+}
+
+fn sum_buffered<T: Arithmetic>(backend: Backend, block: &impl Piece<T>, kernel: Kernel<T>) -> T {
+    if block.len() == BUFFER {
+        let mut buffer = [T::zero(); BUFFER];
+        dispatch!(backend, |_simd| block.write_to(&mut buffer));
+        return kernel(backend, Stored::Values(&buffer));
+    }
+    let (left, right) = block.split_at(block.len() / 2);
+    sum_buffered(backend, &left, kernel) + sum_buffered(backend, &right, kernel)
+}
+
+// These are not generic, so that the kernels are compiled once, here, and not in each user's crate.
+macro_rules! entry {
+    ($name:ident, $float:ty) => {
+        pub(crate) fn $name(backend: Backend, block: Stored<$float>) -> $float {
+            match &block {
+                Stored::Values(block) => dispatch!(backend, |simd| sum_vectors(simd, *block)),
+                Stored::Products(block) => dispatch!(backend, |simd| sum_vectors(simd, *block)),
+            }
+        }
+    };
+}
+
+entry!(sum_f32, f32);
+entry!(sum_f64, f64);
+
+#[inline(always)]
+fn sum_vectors<T: Pod, S: Simd<T>>(simd: S, block: impl Load<T>) -> T {
+    match block.len() / S::LANES {
+        1 => Height0::sum(simd, block),
+        2 => Height1::sum(simd, block),
+        4 => Height2::sum(simd, block),
+        8 => Height3::sum(simd, block),
+        16 => Height4::sum(simd, block),
+        32 => Height5::sum(simd, block),
+        vectors => join_lanes(simd, vectors.ilog2(), fold_long(simd, block)),
+    }
+}
+
+/// Folds unrolled subtrees in address order, joining them like the carries of a binary counter.
+#[inline(always)]
+fn fold_long<T: Pod, S: Simd<T>>(simd: S, block: impl Load<T>) -> S::Vector {
+    let len = S::LANES << Height6::HEIGHT;
+    let mut waiting = [S::Vector::zeroed(); (MAX_BLOCK.ilog2() - Height6::HEIGHT) as usize];
+    let mut root = S::Vector::zeroed();
+    for index in 0..block.len() / len {
+        root = Height6::fold(simd, block.part(index * len, len), 0);
+        let carries = index.trailing_ones();
+        for carry in 0..carries {
+            root = fold_at(simd, Height6::HEIGHT + carry, waiting[carry as usize], root);
+        }
+        waiting[carries as usize] = root;
+    }
+    root
+}
+
+#[inline(always)]
+fn fold_at<T: Pod, S: Simd<T>>(simd: S, height: u32, a: S::Vector, b: S::Vector) -> S::Vector {
+    simd.fold(height % S::LANES.ilog2(), a, b)
+}
+
+#[inline(always)]
+fn join_lanes<T: Pod, S: Simd<T>>(simd: S, height: u32, mut root: S::Vector) -> T {
+    for extra in 0..S::LANES.ilog2() {
+        root = fold_at(simd, height + extra, root, root);
+    }
+    lanes(&root)[0]
+}
+
+/// A tree of vectors whose height is a type, so that it unrolls into straight-line code.
+trait Unrolled {
+    const HEIGHT: u32;
+
+    /// The root of the subtree that starts at vector `first`.
+    fn fold<T: Pod, S: Simd<T>>(simd: S, block: impl Load<T>, first: usize) -> S::Vector;
+
+    #[inline(always)]
+    fn sum<T: Pod, S: Simd<T>>(simd: S, block: impl Load<T>) -> T {
+        let root = Self::fold(simd, block.part(0, S::LANES << Self::HEIGHT), 0);
+        join_lanes(simd, Self::HEIGHT, root)
+    }
+}
+
+struct Height0;
+struct Above<Half>(PhantomData<Half>);
+type Height1 = Above<Height0>;
+type Height2 = Above<Height1>;
+type Height3 = Above<Height2>;
+type Height4 = Above<Height3>;
+type Height5 = Above<Height4>;
+type Height6 = Above<Height5>;
+
+impl Unrolled for Height0 {
+    const HEIGHT: u32 = 0;
+
+    #[inline(always)]
+    fn fold<T: Pod, S: Simd<T>>(simd: S, block: impl Load<T>, first: usize) -> S::Vector {
+        block.load(simd, first)
+    }
+}
+
+impl<Half: Unrolled> Unrolled for Above<Half> {
+    const HEIGHT: u32 = Half::HEIGHT + 1;
+
+    #[inline(always)]
+    fn fold<T: Pod, S: Simd<T>>(simd: S, block: impl Load<T>, first: usize) -> S::Vector {
+        let left = Half::fold(simd, block, first);
+        let right = Half::fold(simd, block, first + (1 << Half::HEIGHT));
+        fold_at(simd, Half::HEIGHT, left, right)
+    }
+}

@@ -1,0 +1,131 @@
+//! Carries out a schedule on the lists of values of a batch. Knows nothing of MPI.
+
+use comm_core::internal::schedule::Merge;
+use comm_core::internal::{Partial, elements, error};
+use comm_core::{Element, ErrorKind, Result};
+
+use super::local::STACK_SLACK;
+use super::schedule::{Schedule, Slot};
+use crate::memory;
+
+/// A message that is longer than its values by this much ends with the number of a rank that
+/// could not combine them, having lost its closure with an abandoned round.
+const SPOILT_BYTES: usize = size_of::<u64>();
+
+pub(super) struct Lists<T> {
+    pub(super) schedule: Schedule,
+    /// One for each reduction that a batch may hold, each with room for all the schedule's slots.
+    lists: Vec<Vec<T>>,
+    count: usize,
+    spoilt_by: Option<u64>,
+}
+
+impl<T: Element> Lists<T> {
+    pub(super) fn new(schedule: Schedule, capacity: usize) -> Result<Self> {
+        let slots = schedule.slots + STACK_SLACK;
+        // The system may grant many allocations that it would refuse as one.
+        memory::with_capacity::<T>(slots.saturating_mul(capacity))?;
+        let lists = (0..capacity).map(|_| memory::with_capacity(slots)).collect::<Result<_>>()?;
+        Ok(Self { schedule, lists, count: 0, spoilt_by: None })
+    }
+
+    /// The longest message of a step. It does not overflow, since the lists fit in memory.
+    pub(super) fn message_bytes(&self, step: usize) -> usize {
+        self.schedule.stages[step].send.len() * self.lists.len() * size_of::<T>() + SPOILT_BYTES
+    }
+
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        (self.count, self.spoilt_by) = (0, None);
+    }
+
+    /// Adds a reduction to the batch. `fill` appends the values of the local blocks.
+    #[inline]
+    pub(super) fn push(
+        &mut self,
+        op: impl Fn(T, T) -> T,
+        fill: impl FnOnce(&mut Vec<T>) -> Result<()>,
+    ) -> Result<()> {
+        let list = &mut self.lists[self.count];
+        list.clear();
+        fill(list)?;
+        combine(list, &self.schedule.first, &op);
+        self.count += 1;
+        Ok(())
+    }
+
+    /// The root of each reduction, after the last step.
+    #[inline]
+    pub(super) fn roots(&self) -> Result<impl Iterator<Item = Option<T>>> {
+        if let Some(rank) = self.spoilt_by {
+            let message = format!("rank {rank} dropped its closure without finishing the batch");
+            return Err(error(ErrorKind::Disagreement, message));
+        }
+        let root = self.schedule.root;
+        Ok(self.lists[..self.count].iter().map(move |list| root.map(|slot| list[slot as usize])))
+    }
+}
+
+#[inline]
+fn combine<T: Copy>(list: &mut Vec<T>, pairs: &[[Slot; 2]], op: &impl Fn(T, T) -> T) {
+    // In a local variable, the length stays in a register.
+    let mut values = std::mem::take(list);
+    for &[left, right] in pairs {
+        values.push(op(values[left as usize], values[right as usize]));
+    }
+    *list = values;
+}
+
+/// The lists, joined with an operation for the length of a call.
+pub(super) struct Merging<'a, T, F> {
+    pub(super) lists: &'a mut Lists<T>,
+    /// The operation, or this rank's number if it has been lost.
+    pub(super) op: Result<F, usize>,
+}
+
+impl<T: Element, F: Fn(T, T) -> T> Partial for Merging<'_, T, F> {
+    fn write(&mut self, step: usize, out: &mut [u8]) -> usize {
+        let Lists { schedule, lists, count, spoilt_by } = &*self.lists;
+        let (send, size) = (&schedule.stages[step].send, size_of::<T>());
+        let bytes = send.len() * size;
+        if let Some(rank) = spoilt_by {
+            out[count * bytes..][..SPOILT_BYTES].copy_from_slice(&rank.to_ne_bytes());
+            return count * bytes + SPOILT_BYTES;
+        }
+        for (number, list) in lists[..*count].iter().enumerate() {
+            let places = out[number * bytes..][..bytes].chunks_exact_mut(size);
+            for (place, &slot) in places.zip(send) {
+                place.copy_from_slice(bytemuck::bytes_of(&list[slot as usize]));
+            }
+        }
+        count * bytes
+    }
+
+    fn read(&mut self, step: usize, _: Merge, message: &[u8]) -> Result<()> {
+        let Lists { schedule, lists, count, spoilt_by } = &mut *self.lists;
+        let stage = &schedule.stages[step];
+        let expected = *count * stage.receive * size_of::<T>();
+        if message.len() != expected {
+            let Some(Ok(rank)) = message.get(expected..).map(TryInto::try_into) else {
+                let message = format!("a peer sent {} bytes, not {expected}", message.len());
+                return Err(error(ErrorKind::InvalidData, message));
+            };
+            *spoilt_by = Some(u64::from_ne_bytes(rank));
+        }
+        if let Err(rank) = self.op
+            && !stage.combine.is_empty()
+        {
+            spoilt_by.get_or_insert(rank as u64);
+        }
+        if spoilt_by.is_some() || stage.receive == 0 {
+            return Ok(());
+        }
+        for (list, values) in lists.iter_mut().zip(elements(message)?.chunks(stage.receive)) {
+            list.extend_from_slice(values);
+            if let Ok(op) = &self.op {
+                combine(list, &stage.combine, op);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,36 @@
+//! Running a plan allocates nothing, from its first call on.
+
+use comm_core::testing::{CountingAllocator, allocations, on_ranks};
+use comm_reproducible::{ExactSum, TreeReduce, map, zip};
+
+use crate::data::Random;
+
+#[global_allocator]
+static ALLOCATOR: CountingAllocator = CountingAllocator;
+
+#[test]
+fn running_a_plan_allocates_nothing() {
+    on_ranks([1, 3, 4], |world| {
+        for len in [0, 100, 100_000] {
+            let indices = Random(len as u64).map(world, len);
+            let x: &Vec<f64> = &Random(1).floats(indices.local_len(), 500..1500);
+            let mut tree = TreeReduce::new(&indices).unwrap();
+            let mut exact = ExactSum::new(world).unwrap();
+            let mut vector = [1.0; 200];
+            let count = allocations(|| {
+                tree.sum(x).unwrap();
+                tree.dot(x.chunks(7), x).unwrap();
+                tree.reduce(map(x, f64::abs), f64::max).unwrap();
+                drop(tree.batch().sum(x).start().unwrap());
+                let mut pending = tree.batch().sum(x).dot(x, x).to_root(0).start().unwrap();
+                while !pending.poll().unwrap() {}
+                pending.finish().unwrap();
+
+                exact.sum(zip(x, x, f64::max)).unwrap();
+                exact.batch().sum(x).dot(x.chunks(70), x).start().unwrap().finish().unwrap();
+                exact.sum_elementwise_in_place(&mut vector).unwrap();
+            });
+            assert_eq!(count, 0);
+        }
+    });
+}

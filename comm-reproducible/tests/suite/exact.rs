@@ -1,0 +1,166 @@
+//! The exact sum against known values and a big-integer oracle.
+
+use comm_core::testing::on_ranks;
+use comm_reproducible::internal::Backend;
+use comm_reproducible::{Accumulator, Communicator, ErrorKind, ExactSum, map, zip};
+
+use crate::data::{Random, Real, assert_fails, exact_sum, local_part, products};
+
+const TINY: f64 = 5e-324;
+const HALF_ULP: f64 = f64::EPSILON / 2.0;
+/// Half the distance from the largest finite value to the next power of two.
+const HALF_LAST_ULP: f64 = f64::from_bits((1023 + 970) << 52);
+
+const KNOWN: [(&[f64], f64); 17] = [
+    (&[1e16, 1.0, -1e16, 1.0], 2.0),
+    (&[1e308, 1e308, -1e308, -1e308, 1.0], 1.0),
+    (&[f64::INFINITY, 1.0], f64::INFINITY),
+    (&[f64::INFINITY, f64::NEG_INFINITY], f64::from_bits(0x7FF8 << 48)),
+    (&[-f64::NAN, 1.0], f64::from_bits(0x7FF8 << 48)),
+    (&[-1e308, -1e308], f64::NEG_INFINITY),
+    (&[f64::MAX, HALF_LAST_ULP], f64::INFINITY),
+    (&[f64::MAX, HALF_LAST_ULP, -TINY], f64::MAX),
+    (&[1.0, HALF_ULP], 1.0),
+    (&[1.0, HALF_ULP, TINY], 1.0 + f64::EPSILON),
+    (&[1.0, f64::EPSILON, HALF_ULP], 1.0 + 2.0 * f64::EPSILON),
+    (&[1.0, f64::EPSILON, HALF_ULP, -TINY], 1.0 + f64::EPSILON),
+    (&[f64::MIN_POSITIVE, -TINY], f64::from_bits((1 << 52) - 1)),
+    (&[], 0.0),
+    (&[-0.0; 100], -0.0),
+    (&[-0.0, 0.0], 0.0),
+    (&[-1.0, 1.0], 0.0),
+];
+
+/// Terms of any range, often cancelling down to almost nothing or to a tie.
+fn hard<T: Real>(random: &mut Random, len: usize) -> Vec<T> {
+    let mut values = Vec::new();
+    // Several stretches, so that what suited one block fails on the next.
+    for _ in 0..=random.below(3) {
+        let width = (1 + random.below([2, 30, 90, 400, 3000][len % 5]) as u64).min(T::EXPONENTS);
+        let room = T::EXPONENTS - width;
+        let low = [0, room, room / 2, random.word() % (room + 1)][random.below(4)];
+        values.extend(random.floats::<T>(len, low..low + width));
+    }
+    match random.below(5) {
+        0 => return random.awkward(len),
+        1 => return values,
+        2 => return values.iter().map(|x| x.abs()).collect(),
+        _ => {}
+    }
+    let mut opposite: Vec<T> = values.iter().map(|&x| -x).collect();
+    random.shuffle(&mut opposite);
+    values.extend(opposite);
+    let left: T = random.floats(1, 0..T::EXPONENTS)[0];
+    let half_ulp = (T::with_bits(left.bits() ^ 1) - left) / T::nearest(2.0);
+    let nudge = T::with_bits(1) * T::nearest(random.below(3) as f64 - 1.0);
+    for extra in [left, half_ulp, nudge] {
+        values.insert(random.below(values.len() + 1), extra);
+    }
+    values
+}
+
+fn against_the_oracle<T: Real>(world: &Communicator, cases: usize) {
+    let random = &mut Random(world.size() as u64);
+    let mut exact = ExactSum::with_capacity(world, 6).unwrap();
+    for case in 0..cases {
+        let len = random.below(2 << (case % 12));
+        let all_x = hard::<T>(random, len);
+        let all_y = random.moderate(all_x.len());
+        let (sum, dot) = (exact_sum(&all_x).bits(), exact_sum(&products(&all_x, &all_y)).bits());
+        let indices = random.map(world, all_x.len());
+        let (x, y) = (&local_part(&indices, &all_x), &local_part(&indices, &all_y));
+        let row = 1 + random.below(700);
+
+        let (mut one_by_one, mut in_bulk) = (Accumulator::new(), Accumulator::new());
+        let (front, back) = x.split_at(x.len() / 3);
+        front.iter().rev().for_each(|&term| one_by_one += term);
+        in_bulk.add(back).unwrap();
+        in_bulk += &one_by_one;
+        assert_eq!(one_by_one.value().bits(), exact_sum(front).bits());
+
+        for backend in Backend::available() {
+            exact.set_backend(backend);
+            let batch = exact.batch().sum(x).sum(x.chunks(row)).sum(map(x, |v| v)).merge(&in_bulk);
+            let results =
+                batch.dot(x.chunks(row), y).sum(zip(x, y, |x, y| x * y)).finish().unwrap();
+            let bits: Vec<u64> = results.iter().map(|result| result.bits()).collect();
+            assert_eq!(bits, [sum, sum, sum, sum, dot, dot], "case {case} on {backend:?}");
+        }
+    }
+}
+
+fn known_values(world: &Communicator) {
+    let mut exact = ExactSum::new(world).unwrap();
+    for (all, sum) in KNOWN {
+        assert_eq!(exact_sum(all).to_bits(), sum.to_bits(), "the oracle on {all:?}");
+        let x = local_part(&Random(3).map(world, all.len()), all);
+        assert_eq!(exact.sum(&x).unwrap().to_bits(), sum.to_bits(), "{all:?}");
+    }
+}
+
+fn elementwise(world: &Communicator) {
+    let mut exact = ExactSum::new(world).unwrap();
+    for len in [0, 1, 64, 65, 300] {
+        let of_rank = |rank| Random(rank as u64).floats::<f64>(len, 990..1060);
+        let all: Vec<Vec<f64>> = (0..world.size()).map(of_rank).collect();
+        let column = |i: usize| exact_sum(&all.iter().map(|row| row[i]).collect::<Vec<_>>());
+        let mut values = of_rank(world.rank());
+        exact.sum_elementwise_in_place(&mut values).unwrap();
+        assert_eq!(values, (0..len).map(column).collect::<Vec<_>>());
+    }
+    if world.size() > 1 {
+        let mut values = vec![1.0; if world.rank() == 1 { 0 } else { 200 }];
+        let result = exact.sum_elementwise_in_place(&mut values);
+        assert_fails(result, ErrorKind::Disagreement, &["count: 200", "count: 0"]);
+        assert!(values.iter().all(|&value| value == 1.0));
+    }
+}
+
+#[test]
+fn any_distribution_gives_the_correctly_rounded_sum() {
+    on_ranks([1, 2, 3, 5, 8], |world| {
+        let cases = if world.size() == 1 { 1500 } else { 36 };
+        known_values(world);
+        against_the_oracle::<f64>(world, cases);
+        against_the_oracle::<f32>(world, cases);
+        elementwise(world);
+    });
+}
+
+#[test]
+fn single_precision_is_rounded_only_once() {
+    let mut sum = Accumulator::new();
+    sum.add(&[1.0, f32::EPSILON / 2.0, 1e-40]).unwrap();
+    assert_eq!(sum.value(), 1.0 + f32::EPSILON);
+}
+
+#[test]
+fn the_largest_significands_overflow_no_slice_or_digit() {
+    for exponent in (0..2047).step_by(7).chain(2030..2047) {
+        let term = f64::from_bits(exponent << 52 | ((1 << 52) - 1));
+        let (mut one_by_one, mut in_bulk) = (Accumulator::new(), Accumulator::new());
+        (0..4096).for_each(|_| one_by_one += -term);
+        in_bulk.add(&[term; 4096]).unwrap();
+        assert_eq!([-one_by_one.value(), in_bulk.value()], [4096.0 * term; 2]);
+    }
+}
+
+#[test]
+fn a_sum_doubled_without_end_stays_infinite() {
+    let mut sum = Accumulator::new();
+    sum += -f64::MAX;
+    for _ in 0..300 {
+        sum += &sum.clone();
+        assert_eq!(sum.value(), f64::NEG_INFINITY);
+    }
+}
+
+#[test]
+fn operands_of_different_lengths_add_nothing() {
+    let mut sum = Accumulator::new();
+    sum += 1.0;
+    assert_fails(sum.add_dot(&[1.0; 40], [1.0; 70].chunks(9)), ErrorKind::Length, &["40 and 70"]);
+    let zipped = zip([1.0; 70].chunks(9), &[1u8; 40], |x, _| x);
+    assert_fails(sum.add(zipped), ErrorKind::Length, &["70 and 40"]);
+    assert_eq!(sum.value(), 1.0);
+}

@@ -1,0 +1,11 @@
+//! The crate through its public API, mostly on real ranks.
+
+mod allocation;
+mod batches;
+mod data;
+mod exact;
+mod index_map;
+mod pinned;
+#[cfg(feature = "rayon")]
+mod threads;
+mod tree;
