@@ -1,0 +1,83 @@
+//! Ranks, nodes, duplicates and splits.
+
+use comm_core::testing::on_ranks;
+use comm_core::{ErrorKind, Select, Vendor};
+use mpi::traits::Communicator as _;
+use rayon::prelude::*;
+
+use crate::{barrier, refused, ring};
+
+#[test]
+fn facts_match_mpi() {
+    on_ranks([1, 3], |world| {
+        let raw = mpi::topology::SimpleCommunicator::world();
+        assert_eq!((world.rank(), world.size()), (raw.rank() as usize, raw.size() as usize));
+        let shared = raw.split_shared(0);
+        let on_node = (shared.rank() as usize, shared.size() as usize);
+        assert_eq!((world.node_rank(), world.node_size()), on_node);
+        let node = world.node().unwrap();
+        assert_eq!((node.rank(), node.size()), on_node);
+        assert_eq!((node.node_rank(), node.node_size()), on_node);
+
+        let (major, minor) = mpi::environment::version();
+        assert_eq!(comm_core::standard_version(), (major as u32, minor as u32));
+        let handles_are_integers = size_of::<mpi::ffi::MPI_Comm>() == 4;
+        assert_eq!(comm_core::vendor(), if handles_are_integers { Vendor::Mpich } else { Vendor::OpenMpi });
+        assert!(comm_core::library_version().contains(|c: char| c.is_ascii_digit()));
+
+        let before = comm_core::wall_time();
+        std::thread::sleep(std::time::Duration::from_millis(5));
+        assert!(comm_core::wall_time() - before >= 0.005);
+    });
+}
+
+#[test]
+fn split_orders_by_key_and_lets_ranks_opt_out() {
+    on_ranks([1, 2, 5], |world| {
+        let color = |rank: usize| (rank != 1).then_some(rank % 2);
+        let part = world.split(color(world.rank()), 100 - world.rank()).unwrap();
+        assert_eq!(part.is_none(), world.rank() == 1);
+        if let Some(part) = part {
+            let same = |&rank: &usize| color(rank) == color(world.rank());
+            let members: Vec<usize> = (0..world.size()).rev().filter(same).collect();
+            assert_eq!((members[part.rank()], members.len()), (world.rank(), part.size()));
+
+            let part = part.duplicate().unwrap();
+            let ((left, right), mut token) = (ring(&part), world.rank());
+            part.send_receive_in_place(Some(right), Some(left), 0, &mut token).unwrap();
+            assert_eq!(token, members[left]);
+        }
+
+        let last = world.size() - 1;
+        let too_large = world.split(Some(0), if world.rank() == last { 1 << 31 } else { 0 });
+        refused(too_large, ErrorKind::Limit, &["2147483648", &format!("rank {last}")]);
+    });
+}
+
+#[test]
+fn traffic_stays_on_its_own_communicator() {
+    on_ranks([3], |world| {
+        let mut wildcard = world.start_receive::<u8>(Select::Any, Select::Any).unwrap();
+        let (copy, (left, right)) = (world.duplicate().unwrap(), ring(world));
+        copy.send(right, 0, &7_u8).unwrap();
+        assert_eq!(copy.receive::<u8>(left, 0).unwrap().data, [7]);
+        assert!(!wildcard.test());
+        barrier(world);
+        world.send(right, 5, &9_u8).unwrap();
+        assert_eq!(wildcard.wait().unwrap().data, [9]);
+
+        let mixed = if world.rank() == 2 { world.node() } else { world.duplicate() };
+        refused(mixed, ErrorKind::Disagreement, &["rank 0 called duplicate", "rank 2 called node"]);
+    });
+}
+
+#[test]
+fn rayon_works_alongside() {
+    on_ranks([2], |world| {
+        let (left, right) = ring(world);
+        let pending = world.start_send(right, 0, vec![3_u64; 100_000]).unwrap();
+        let values = world.receive::<u64>(left, 0).unwrap().data;
+        assert_eq!(values.par_iter().sum::<u64>(), 300_000);
+        pending.wait().unwrap();
+    });
+}

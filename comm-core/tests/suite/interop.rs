@@ -1,0 +1,93 @@
+//! Living beside other MPI code, and outliving MPI.
+
+use std::process::ExitCode;
+
+use comm_core::internal::{Call, Channel, Site, agree};
+use comm_core::testing::{Job, on_ranks};
+use comm_core::{Communicator, ErrorKind};
+use mpi::collective::SystemOperation;
+use mpi::topology::{Color, SimpleCommunicator};
+use mpi::traits::{AsRaw, Communicator as _, CommunicatorCollectives};
+
+use crate::{refused, ring};
+
+fn sum_of_ones(comm: &SimpleCommunicator) -> usize {
+    let mut sum = 0_usize;
+    comm.all_reduce_into(&1_usize, &mut sum, SystemOperation::sum());
+    sum
+}
+
+fn works(comm: &Communicator) {
+    let ((left, right), mut token) = (ring(comm), comm.rank());
+    comm.duplicate().unwrap().send_receive_in_place(Some(right), Some(left), 0, &mut token).unwrap();
+    assert_eq!(token, left);
+}
+
+#[test]
+fn adoption_takes_nothing_from_the_owner() {
+    let main = || {
+        let universe = mpi::initialize().unwrap();
+        let world = universe.world();
+        // A part first, then the whole, then a part again that the whole reaches.
+        let part = |color| world.split_by_color(Color::with_value(color)).unwrap();
+        for owned in [part(world.rank() % 2), world.duplicate(), part(world.rank() / 2)] {
+            // SAFETY: `owned` is live.
+            drop(unsafe { Communicator::adopt_raw(owned.as_raw()) }.unwrap());
+            let (adopted, size) = (Communicator::adopt(&owned).unwrap(), sum_of_ones(&owned));
+            assert_eq!((adopted.rank(), adopted.size()), (owned.rank() as usize, size));
+            drop(owned);
+            works(&adopted);
+        }
+        // SAFETY: the null handle is allowed.
+        let null = unsafe { Communicator::adopt_raw(mpi::ffi::RSMPI_COMM_NULL) };
+        refused(null, ErrorKind::InvalidArgument, &["null"]);
+        assert_eq!(sum_of_ones(&world), 5);
+        ExitCode::SUCCESS
+    };
+    Job::on(5).launch(main, |report| assert!(report.success));
+}
+
+#[test]
+fn a_communicator_can_be_handed_out() {
+    on_ranks([3], |world| {
+        let part = world.split(Some(world.rank() % 2), 0).unwrap().unwrap();
+        assert_eq!(sum_of_ones(&part.to_mpi().unwrap()), part.size());
+        let mut size = 0;
+        // SAFETY: the handle is live while `part` is.
+        unsafe { mpi::ffi::MPI_Comm_size(part.as_raw(), &mut size) };
+        assert_eq!(size as usize, part.size());
+        works(&part);
+
+        let elsewhere = std::thread::spawn(|| Communicator::adopt(&SimpleCommunicator::world()).map(drop));
+        refused(elsewhere.join().unwrap(), ErrorKind::Environment, &["thread"]);
+    });
+}
+
+#[test]
+fn handles_that_outlive_mpi_return_errors_and_drop_quietly() {
+    let main = || {
+        let (site, mut kept) = (Site::here("a test"), None);
+        let status = comm_core::run(|world| {
+            let other = 1 - world.rank();
+            let mut channel = Channel::connect(world, site, &[(other, 8)])?.remove(0);
+            channel.expect()?;
+            kept = Some((world.duplicate()?, channel, world.start_receive::<u8>(other, 0)?));
+            Ok(())
+        });
+        let (comm, mut channel, request) = kept.unwrap();
+        let gone = |result: comm_core::Result<()>| refused(result, ErrorKind::Finalized, &[]);
+        gone(comm.send(0, 0, &1));
+        gone(comm.receive::<u8>(0, 0).map(drop));
+        gone(comm.duplicate().map(drop));
+        gone(agree(&comm, &Call::new(site), Ok(())));
+        gone(channel.send(site, |_| 0));
+        gone(channel.receive(site, |_| ()));
+        gone(request.wait().map(drop));
+        gone(Communicator::adopt(&SimpleCommunicator::world()).map(drop));
+        assert_eq!(comm.size(), 2);
+        status
+    };
+    for shared in ["1", "0"] {
+        Job::on(2).env("COMM_SHARED_MEMORY", shared).launch(main, |report| assert!(report.success));
+    }
+}
