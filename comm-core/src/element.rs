@@ -160,12 +160,15 @@ pub fn try_copy<T: Copy>(values: &[T]) -> Result<Vec<T>> {
     Ok(copy)
 }
 
-pub(crate) fn try_with_capacity<T>(len: usize) -> Result<Vec<T>> {
+/// `Vec::with_capacity`, with an error where that would end the process.
+#[doc(hidden)]
+pub fn try_with_capacity<T>(len: usize) -> Result<Vec<T>> {
     let mut vec = Vec::new();
     vec.try_reserve_exact(len).map_err(|_| no_memory(len, size_of::<T>()))?;
     Ok(vec)
 }
 
-pub(crate) fn no_memory(len: usize, size: usize) -> Error {
+/// The error for an allocation of `len` elements of `size` bytes that failed.
+pub fn no_memory(len: usize, size: usize) -> Error {
     error(ErrorKind::Limit, format!("there is no memory for {len} elements of {size} bytes"))
 }

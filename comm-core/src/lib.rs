@@ -39,7 +39,7 @@ pub mod internal {
     pub use crate::channel::Channel;
     pub use crate::channel::direct::{Direct, Route};
     pub use crate::communicator::{cartesian, check_rank};
-    pub use crate::element::{elements, try_copy, try_vec};
+    pub use crate::element::{elements, no_memory, try_copy, try_vec, try_with_capacity};
     pub use crate::error::error;
     pub use crate::landing::Landing;
     pub use crate::p2p::pairwise::{pairwise_exchange, sparse_exchange};

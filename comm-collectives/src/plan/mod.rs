@@ -113,10 +113,7 @@ impl<T: Element + Zeroable> AllReduce<T> {
 }
 
 fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
-    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
-        let message = format!("there is no memory for {len} elements of {} bytes", size_of::<T>());
-        error(ErrorKind::Limit, message)
-    })
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| internal::no_memory(len, size_of::<T>()))
 }
 
 impl<T: Element> AllReduce<T> {

@@ -25,7 +25,8 @@ fn more_than_an_int_of_bytes() {
     let byte = |i: usize| (i % 251) as u8;
     let is = |values: &[u8], wanted: &dyn Fn(usize) -> u8| {
         let period: Vec<u8> = (0..251 * 4096).map(wanted).collect();
-        values.len() == LEN && values.chunks(period.len()).all(|chunk| chunk == &period[..chunk.len()])
+        values.len() == LEN
+            && values.chunks(period.len()).all(|chunk| chunk == &period[..chunk.len()])
     };
     Job::on(2).timeout(std::time::Duration::from_secs(600)).run(|world| {
         let first = world.rank() == 0;
@@ -39,8 +40,17 @@ fn more_than_an_int_of_bytes() {
         let all = world.all_gather_ragged(ours).unwrap();
         assert!(is(&all[0], &byte) && all[1] == [1, 2, 3]);
         assert!(world.scatter_ragged(1, &all).unwrap() == ours);
-        let swapped: Ragged<u8> = if first { world.all_to_all_ragged(&all) } else { world.all_to_all_ragged(&Ragged::from_counts(vec![9], &[1, 0]).unwrap()) }.unwrap();
-        assert!(if first { is(&swapped[0], &byte) && swapped[1] == [9] } else { swapped.flat() == [1, 2, 3] });
+        let swapped: Ragged<u8> = if first {
+            world.all_to_all_ragged(&all)
+        } else {
+            world.all_to_all_ragged(&Ragged::from_counts(vec![9], &[1, 0]).unwrap())
+        }
+        .unwrap();
+        assert!(if first {
+            is(&swapped[0], &byte) && swapped[1] == [9]
+        } else {
+            swapped.flat() == [1, 2, 3]
+        });
         drop((all, swapped));
 
         let both = world.gather(1, &data).unwrap().unwrap_or_default();

@@ -24,7 +24,9 @@ fn refused<T>(world: &Communicator, result: Result<T>, kind: ErrorKind, parts: &
     for part in parts {
         assert!(text.contains(part), "no {part:?} in:\n{text}");
     }
-    assert!(world.all_gather_ragged(text.as_bytes()).unwrap().iter().all(|it| it == text.as_bytes()));
+    assert!(
+        world.all_gather_ragged(text.as_bytes()).unwrap().iter().all(|it| it == text.as_bytes())
+    );
     error
 }
 
@@ -36,6 +38,7 @@ fn value(seed: u64, rank: usize, index: usize) -> u64 {
 
 /// Composes the maps `x -> a * x + b` held in two halves of a word: associative, not commutative.
 fn compose(first: u64, second: u64) -> u64 {
-    let ((a, b), (c, d)) = ((first >> 32 | 1, first as u32 as u64), (second >> 32 | 1, second as u32 as u64));
+    let ((a, b), (c, d)) =
+        ((first >> 32 | 1, first as u32 as u64), (second >> 32 | 1, second as u32 as u64));
     (a * c) << 32 | (c * b + d) & 0xFFFF_FFFF
 }

@@ -47,7 +47,9 @@ fn counts_and_kinds_that_differ() {
             }
             let (other, other_form) = FORMS[(index + 1) % FORMS.len()];
             let parts = [&*ours, &format!("rank {last} called {other} (")];
-            [2, 5000].into_iter().for_each(|len| fails_cleanly(world, [form, other_form][odd], len, &parts));
+            [2, 5000]
+                .into_iter()
+                .for_each(|len| fails_cleanly(world, [form, other_form][odd], len, &parts));
         }
     });
 }
@@ -56,21 +58,34 @@ fn counts_and_kinds_that_differ() {
 fn other_arguments_that_differ() {
     on_ranks([3], |world| {
         let odd = world.rank() == 2;
-        let differ = |result: Result<()>, parts: &[&str]| drop(refused(world, result, Disagreement, parts));
+        let differ =
+            |result: Result<()>, parts: &[&str]| drop(refused(world, result, Disagreement, parts));
         differ(world.broadcast(odd.into(), &1).map(drop), &["root: 0", "root: 1"]);
         differ(world.gather_ragged(odd.into(), &[1]).map(drop), &["root: 0", "root: 1"]);
-        differ(world.all_reduce(&vec![1; 3 + usize::from(odd)], Sum).map(drop), &["count: 3", "count: 4"]);
+        differ(
+            world.all_reduce(&vec![1; 3 + usize::from(odd)], Sum).map(drop),
+            &["count: 3", "count: 4"],
+        );
 
-        let either = |this: &dyn Fn() -> Result<()>, that: &dyn Fn() -> Result<()>| if odd { that() } else { this() };
+        let either = |this: &dyn Fn() -> Result<()>, that: &dyn Fn() -> Result<()>| {
+            if odd { that() } else { this() }
+        };
         let sum = || world.all_reduce(&1_u64, Sum).map(drop);
         differ(either(&sum, &|| world.all_reduce(&1_u64, Max).map(drop)), &["op: sum", "op: max"]);
         differ(either(&sum, &|| world.all_reduce(&1.0, Sum).map(drop)), &["u64", "f64"]);
         differ(either(&sum, &|| world.barrier()), &["rank 2 called barrier"]);
-        let (ordered, unordered) = (|| world.scan(&1, i32::max).map(drop), || world.scan(&1, Commutative(i32::max)).map(drop));
+        let (ordered, unordered) = (
+            || world.scan(&1, i32::max).map(drop),
+            || world.scan(&1, Commutative(i32::max)).map(drop),
+        );
         differ(either(&ordered, &unordered), &["op: closure", "op: commutative closure"]);
-        let (bytes, flags) = (|| world.all_gather_ragged(&[2_u8]).map(drop), || world.all_gather_ragged(&[true]).map(drop));
+        let (bytes, flags) = (
+            || world.all_gather_ragged(&[2_u8]).map(drop),
+            || world.all_gather_ragged(&[true]).map(drop),
+        );
         differ(either(&bytes, &flags), &["u8", "bool"]);
-        let (list, scalar) = (|| world.broadcast(0, &[0; 0][..]).map(drop), || world.broadcast(0, &0).map(drop));
+        let (list, scalar) =
+            (|| world.broadcast(0, &[0; 0][..]).map(drop), || world.broadcast(0, &0).map(drop));
         differ(either(&list, &scalar), &["Vec<i32>", "type: i32"]);
     });
 }
@@ -89,11 +104,31 @@ fn buffers_and_roots_that_are_wrong() {
             let parts = [&*holds, "rank 2"];
             refused(world, world.reduce_into(2, &input, &mut output[..short], Sum), Length, &parts);
             refused(world, world.gather_into(2, &input, &mut output[..short]), Length, &parts);
-            refused(world, world.gather_ragged_into(2, &input, &mut output[..short]), Length, &parts);
-            refused(world, world.scatter_into(2, &input[..short], &mut output[..len]), Length, &parts);
+            refused(
+                world,
+                world.gather_ragged_into(2, &input, &mut output[..short]),
+                Length,
+                &parts,
+            );
+            refused(
+                world,
+                world.scatter_into(2, &input[..short], &mut output[..len]),
+                Length,
+                &parts,
+            );
             let blocks: Ragged<i32> = [&input; 3].into_iter().cloned().collect();
-            refused(world, world.scatter_ragged_into(0, &blocks, &mut output[..short]), Length, &parts);
-            refused(world, world.all_reduce_into(&input, &mut output[..len - 1], Sum), Length, &[&holds]);
+            refused(
+                world,
+                world.scatter_ragged_into(0, &blocks, &mut output[..short]),
+                Length,
+                &parts,
+            );
+            refused(
+                world,
+                world.all_reduce_into(&input, &mut output[..len - 1], Sum),
+                Length,
+                &[&holds],
+            );
             refused(world, world.all_to_all(&input), Length, &["3 ranks"]);
             refused(world, world.reduce_scatter(&input, Sum), Length, &["3 ranks"]);
             refused(world, world.all_gather_in_place(&mut output[..len]), Length, &["3 ranks"]);
@@ -108,10 +143,20 @@ fn buffers_and_roots_that_are_wrong() {
             }
         }
         let blocks: Ragged<u8> = (0..3 - world.rank() / 2).map(|_| [1]).collect();
-        refused(world, world.all_to_all_ragged(&blocks), Length, &["2 blocks for 3 ranks", "rank 2"]);
+        refused(
+            world,
+            world.all_to_all_ragged(&blocks),
+            Length,
+            &["2 blocks for 3 ranks", "rank 2"],
+        );
         let result = Ragged::from_counts(vec![1], &[usize::MAX, 2]);
         refused(world, result, Length, &["18446744073709551617"]);
-        let result = comm_collectives::AllReduce::<f64>::new(world, 1 << 60, Sum, comm_collectives::Order::Tree);
+        let result = comm_collectives::AllReduce::<f64>::new(
+            world,
+            1 << 60,
+            Sum,
+            comm_collectives::Order::Tree,
+        );
         refused(world, result, Limit, &["1152921504606846976"]);
     });
 }

@@ -25,12 +25,18 @@ impl Case {
     /// What `from` has for `to` in a ragged call. About a third are empty.
     fn block(self, from: usize, to: usize) -> Vec<u64> {
         let draw = value(!self.seed, from, to) as usize;
-        self.input(from * 64 + to, if draw.is_multiple_of(3) { 0 } else { draw / 3 % (self.len + 1) })
+        self.input(
+            from * 64 + to,
+            if draw.is_multiple_of(3) { 0 } else { draw / 3 % (self.len + 1) },
+        )
     }
 }
 
 /// What a call leaves in a buffer that starts as `start`.
-fn after(start: &[u64], call: impl FnOnce(&mut Vec<u64>) -> comm_collectives::Result<()>) -> Vec<u64> {
+fn after(
+    start: &[u64],
+    call: impl FnOnce(&mut Vec<u64>) -> comm_collectives::Result<()>,
+) -> Vec<u64> {
     let mut buffer = start.to_vec();
     call(&mut buffer).unwrap();
     buffer
@@ -94,12 +100,20 @@ fn ragged(world: &Communicator, case: Case) {
     );
 }
 
-fn reductions(world: &Communicator, case: Case, op: impl Op<u64> + Copy, model: fn(u64, u64) -> u64) {
+fn reductions(
+    world: &Communicator,
+    case: Case,
+    op: impl Op<u64> + Copy,
+    model: fn(u64, u64) -> u64,
+) {
     let (Case { seed, root, len }, rank, size) = (case, world.rank(), world.size());
     let fold = |ranks: usize, index| (0..ranks).map(|rank| value(seed, rank, index)).reduce(model);
-    let of_first = |ranks| (ranks > 0).then(|| (0..len).flat_map(|i| fold(ranks, i)).collect::<Vec<_>>());
-    let (all, up_to, before) = (of_first(size).unwrap(), of_first(rank + 1).unwrap(), of_first(rank));
-    let (ours, zeros, at_root) = (case.input(rank, len), vec![0; len], (rank == root).then_some(&all));
+    let of_first =
+        |ranks| (ranks > 0).then(|| (0..len).flat_map(|i| fold(ranks, i)).collect::<Vec<_>>());
+    let (all, up_to, before) =
+        (of_first(size).unwrap(), of_first(rank + 1).unwrap(), of_first(rank));
+    let (ours, zeros, at_root) =
+        (case.input(rank, len), vec![0; len], (rank == root).then_some(&all));
     same!(case,
         world.all_reduce(&ours, op).unwrap(), all;
         after(&zeros, |it| world.all_reduce_into(&ours, it, op)), all;
@@ -135,7 +149,17 @@ fn collectives_match_the_model() {
         let mut runner = TestRunner::deterministic();
         // Around the most that the agreement round carries, alone and shared among the ranks.
         let edge = 128 / world.size();
-        let lengths = [0..1, 1..2, 2..20, 2..20, edge..edge + 1, edge + 1..edge + 2, 128..129, 129..130, 130..3000];
+        let lengths = [
+            0..1,
+            1..2,
+            2..20,
+            2..20,
+            edge..edge + 1,
+            edge + 1..edge + 2,
+            128..129,
+            129..130,
+            130..3000,
+        ];
         for len in lengths.into_iter().chain(std::iter::once(1 << 17..(1 << 17) + 1)) {
             let cases = (any::<u64>(), 0..world.size(), len);
             let (seed, root, len) = cases.new_tree(&mut runner).unwrap().current();

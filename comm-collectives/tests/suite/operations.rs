@@ -11,8 +11,13 @@ use crate::refused;
 /// Three ranks reduce `values` in every rotation, in the agreement round and through MPI, by type and
 /// by name. Bytes are compared, so signs of zero and NaNs count.
 #[track_caller]
-fn gives<T: Element + Debug>(world: &Communicator, op: impl Op<T> + Copy, name: &str, values: [T; 3], wanted: T)
-where
+fn gives<T: Element + Debug>(
+    world: &Communicator,
+    op: impl Op<T> + Copy,
+    name: &str,
+    values: [T; 3],
+    wanted: T,
+) where
     Named: Op<T>,
 {
     let named: Named = name.parse().unwrap();
@@ -20,7 +25,10 @@ where
         let ours = vec![values[(world.rank() + turn) % 3]; len];
         for result in [world.all_reduce(&ours, op), world.all_reduce(&ours, named)] {
             for got in result.unwrap() {
-                assert!(bytemuck::bytes_of(&got) == bytemuck::bytes_of(&wanted), "{got:?}, not {wanted:?}");
+                assert!(
+                    bytemuck::bytes_of(&got) == bytemuck::bytes_of(&wanted),
+                    "{got:?}, not {wanted:?}"
+                );
             }
         }
     }
@@ -70,7 +78,13 @@ fn nan_wins_and_zeros_are_ordered() {
         gives(world, MinLoc, "minloc", [at(1.0, 9), at(2.0, 0), at(1.0, 4)], at(1.0, 4));
         gives(world, MaxLoc, "maxloc", [at(3.0, 9), at(3.0, 1 << 40), at(1.0, 4)], at(3.0, 9));
         gives(world, MinLoc, "minloc", [at(0.0, 1), at(-0.0, 2), at(1.0, 0)], at(-0.0, 2));
-        gives(world, MaxLoc, "maxloc", [at(9.0, 0), at(f32::NAN, 5), at(-f32::NAN, 7)], at(f32::NAN, 5));
+        gives(
+            world,
+            MaxLoc,
+            "maxloc",
+            [at(9.0, 0), at(f32::NAN, 5), at(-f32::NAN, 7)],
+            at(f32::NAN, 5),
+        );
         let at = Located::<u8>::new;
         gives(world, MaxLoc, "maxloc", [at(200, 3), at(1, 0), at(200, 2)], at(200, 2));
     });
@@ -94,7 +108,8 @@ fn a_panic_in_a_closure_ends_the_job() {
     for len in [1, 5000] {
         Job::on(2).fails(
             |world| {
-                let reduce = || world.all_reduce(&vec![1; len], |_: i32, _: i32| panic!("overflow"));
+                let reduce =
+                    || world.all_reduce(&vec![1; len], |_: i32, _: i32| panic!("overflow"));
                 let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(reduce));
             },
             |output| assert!(output.contains("panicked: overflow"), "{output}"),

@@ -11,12 +11,20 @@ fn known_values() {
     on_ranks([2, 3, 4], |world| {
         let (rank, size, z) = (world.rank(), world.size(), Complex::<f64>::new);
         world.barrier().unwrap();
-        assert_eq!(world.all_reduce(&z(rank as f64, 0.0), Sum), Ok(z((size * (size - 1) / 2) as f64, 0.0)));
+        assert_eq!(
+            world.all_reduce(&z(rank as f64, 0.0), Sum),
+            Ok(z((size * (size - 1) / 2) as f64, 0.0))
+        );
         assert_eq!(world.all_reduce(&z(2.0, 0.0), Product), Ok(z(f64::from(1 << size), 0.0)));
         if size == 2 {
             let values = [z(0.0, 1.0), z(2.0, 3.0)];
             assert_eq!(world.scatter(0, &values), Ok(vec![values[rank]]));
-            refused(world, world.scatter(0, &[1, 2, 3, 4, 5]), ErrorKind::Length, &["5 elements", "2 ranks"]);
+            refused(
+                world,
+                world.scatter(0, &[1, 2, 3, 4, 5]),
+                ErrorKind::Length,
+                &["5 elements", "2 ranks"],
+            );
         }
         if size == 4 {
             let all = world.all_gather(&[rank, rank + 1, rank + 2][..]).unwrap();

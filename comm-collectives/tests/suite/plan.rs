@@ -65,7 +65,8 @@ fn other_operations_and_elements() {
         }
 
         // Each rank has a NaN of its own, and all end with the same.
-        let mut plan = AllReduce::new(world, 1, "sum".parse::<Named>().unwrap(), Order::Tree).unwrap();
+        let mut plan =
+            AllReduce::new(world, 1, "sum".parse::<Named>().unwrap(), Order::Tree).unwrap();
         plan.load([f64::from_bits(0xFFF8 << 48 | (rank + 1))]).unwrap();
         assert_eq!(plan.run(1).unwrap()[0].to_bits(), 0x7FF8 << 48);
 

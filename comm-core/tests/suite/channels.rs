@@ -15,7 +15,8 @@ fn on_both_back_ends(ranks: usize, body: fn(&Communicator)) {
 /// Channels to all other ranks.
 fn connect(world: &Communicator, capacity: usize) -> Vec<Channel> {
     let peers = (0..world.size()).filter(|&peer| peer != world.rank());
-    Channel::connect(world, site(), &peers.map(|peer| (peer, capacity)).collect::<Vec<_>>()).unwrap()
+    Channel::connect(world, site(), &peers.map(|peer| (peer, capacity)).collect::<Vec<_>>())
+        .unwrap()
 }
 
 fn site() -> Site {

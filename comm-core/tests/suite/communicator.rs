@@ -22,7 +22,10 @@ fn facts_match_mpi() {
         let (major, minor) = mpi::environment::version();
         assert_eq!(comm_core::standard_version(), (major as u32, minor as u32));
         let handles_are_integers = size_of::<mpi::ffi::MPI_Comm>() == 4;
-        assert_eq!(comm_core::vendor(), if handles_are_integers { Vendor::Mpich } else { Vendor::OpenMpi });
+        assert_eq!(
+            comm_core::vendor(),
+            if handles_are_integers { Vendor::Mpich } else { Vendor::OpenMpi }
+        );
         assert!(comm_core::library_version().contains(|c: char| c.is_ascii_digit()));
 
         let before = comm_core::wall_time();

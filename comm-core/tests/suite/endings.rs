@@ -84,7 +84,8 @@ fn an_error_that_all_share_is_printed_once() {
 
 #[test]
 fn a_rank_that_returns_early_is_reported() {
-    let on_world = |world: &Communicator| if world.rank() == 2 { Ok(()) } else { Ok(barrier(world)?) };
+    let on_world =
+        |world: &Communicator| if world.rank() == 2 { Ok(()) } else { Ok(barrier(world)?) };
     ends(job(3), on_world, &["rank 0 called barrier", "rank 2 returned from `run`"]);
 }
 

@@ -19,7 +19,10 @@ fn sum_of_ones(comm: &SimpleCommunicator) -> usize {
 
 fn works(comm: &Communicator) {
     let ((left, right), mut token) = (ring(comm), comm.rank());
-    comm.duplicate().unwrap().send_receive_in_place(Some(right), Some(left), 0, &mut token).unwrap();
+    comm.duplicate()
+        .unwrap()
+        .send_receive_in_place(Some(right), Some(left), 0, &mut token)
+        .unwrap();
     assert_eq!(token, left);
 }
 
@@ -58,7 +61,8 @@ fn a_communicator_can_be_handed_out() {
         assert_eq!(size as usize, part.size());
         works(&part);
 
-        let elsewhere = std::thread::spawn(|| Communicator::adopt(&SimpleCommunicator::world()).map(drop));
+        let elsewhere =
+            std::thread::spawn(|| Communicator::adopt(&SimpleCommunicator::world()).map(drop));
         refused(elsewhere.join().unwrap(), ErrorKind::Environment, &["thread"]);
     });
 }

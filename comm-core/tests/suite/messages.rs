@@ -91,7 +91,11 @@ fn a_message_that_does_not_fit_touches_nothing() {
         for room in [0, 1, 4096, 1 << 20] {
             let (mut memory, sent) = (vec![0_u8; 3 * room + 1], vec![0xFF_u8; 2 * room + 1]);
             let result = world.send_receive(other, other, 0, &sent, &mut memory[..room]);
-            refused(result, ErrorKind::Length, &[&format!("sent {} ", sent.len()), &format!("holds {room}")]);
+            refused(
+                result,
+                ErrorKind::Length,
+                &[&format!("sent {} ", sent.len()), &format!("holds {room}")],
+            );
             assert!(memory.iter().all(|&byte| byte == 0));
         }
         let result = world.send_receive(other, other, 0, &[1_u8; 9][..], &mut [0.0_f64; 2][..]);
@@ -108,10 +112,18 @@ fn a_bool_never_holds_another_byte() {
         }
         refused(world.receive::<bool>(0, 0), ErrorKind::InvalidData, &["bool"]);
         refused(world.receive::<Flagged>(0, 0), ErrorKind::InvalidData, &["Flagged"]);
-        refused(world.start_receive::<bool>(0, 0).unwrap().wait(), ErrorKind::InvalidData, &["bool"]);
+        refused(
+            world.start_receive::<bool>(0, 0).unwrap().wait(),
+            ErrorKind::InvalidData,
+            &["bool"],
+        );
         let mut flags = [false; 2];
         refused(world.receive_into(0, 0, &mut flags[..]), ErrorKind::InvalidData, &["bool"]);
-        assert!(bytemuck::cast_slice::<bool, u8>(std::hint::black_box(&flags)).iter().all(|&byte| byte < 2));
+        assert!(
+            bytemuck::cast_slice::<bool, u8>(std::hint::black_box(&flags))
+                .iter()
+                .all(|&byte| byte < 2)
+        );
     });
 }
 

@@ -34,7 +34,8 @@ fn wait_any_returns_the_one_that_is_ready() {
             }
             return;
         }
-        let mut requests: Vec<Request<u32>> = (0..3).map(|tag| world.start_receive(1, tag).unwrap()).collect();
+        let mut requests: Vec<Request<u32>> =
+            (0..3).map(|tag| world.start_receive(1, tag).unwrap()).collect();
         for (index, tag) in [(2, 2), (0, 0), (0, 1)] {
             let (at, message) = Request::wait_any(&mut requests).unwrap().unwrap();
             assert_eq!((at, message.data), (index, vec![tag]));
