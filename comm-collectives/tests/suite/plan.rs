@@ -108,8 +108,7 @@ fn an_abandoned_run_is_finished_by_the_next() {
             let pending = plan.start(count).unwrap();
             match world.rank() {
                 0 => assert_eq!(pending.finish().unwrap(), vec![3; count]),
-                1 => drop(pending),
-                _ => std::mem::forget(pending),
+                _ => drop(pending),
             }
             plan.buffer_mut().unwrap().fill(2);
             assert_eq!(plan.run(count).unwrap(), vec![6; count]);
