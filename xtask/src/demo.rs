@@ -1,0 +1,57 @@
+//! `cargo xtask demo`: one solver on several rank counts, with and without reproducible sums.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::launch::{Cores, Launcher};
+use crate::nodes::Nodes;
+use crate::process;
+use crate::workspace::{Workspace, shown};
+
+const RANKS: [usize; 5] = [1, 2, 3, 4, 6];
+const SIZE: &str = "257x190";
+
+pub(crate) fn show(workspace: &Workspace) -> Result<()> {
+    let poisson = workspace.build_release("--example", "poisson")?;
+    let launcher = Launcher::new(workspace, Nodes::default())?;
+    let directory = workspace.results("demo")?;
+    let (picture, log) = (directory.join("poisson.png"), directory.join("progress.log"));
+    let solve = |ranks, options: &[&OsStr]| -> Result<String> {
+        let mut command = launcher.command(ranks, Cores::Shared)?;
+        command.arg(&poisson).args(["--size", SIZE]).args(options).stderr(File::create(&log)?);
+        process::read_within(&mut command, Duration::from_secs(120))
+            .inspect_err(|_| eprint!("{}", fs::read_to_string(&log).unwrap_or_default()))
+    };
+
+    println!(
+        "\nConjugate gradients on a {SIZE} Poisson problem. The checksum covers every cell.\n"
+    );
+    println!("        {:<36}   ordinary all-reduce (--plain)", "reproducible sums");
+    println!("ranks   {0}   {0}", format_args!("{:<18}  {:<16}", "residual", "checksum"));
+    let (mut reproducible, mut plain) = (HashSet::new(), HashSet::new());
+    for ranks in RANKS {
+        let draw = ["--png".as_ref(), picture.as_os_str()];
+        let ours = solve(ranks, if Some(&ranks) == RANKS.last() { &draw } else { &[] })?;
+        let usual = solve(ranks, &["--plain".as_ref()])?;
+        println!("{ranks:>5}   {}   {}", bits(&ours)?, bits(&usual)?);
+        reproducible.insert(ours);
+        plain.insert(usual);
+    }
+    ensure!(reproducible.len() == 1, "the reproducible runs differ: {reproducible:?}");
+    println!("\nDistinct answers: 1 with reproducible sums, {} without.", plain.len());
+    println!("A picture of the solution is in {}", shown(&picture));
+    Ok(())
+}
+
+/// The residual and checksum columns for one result line.
+fn bits(line: &str) -> Result<String> {
+    let field = |name| {
+        let value = line.split_whitespace().find_map(|word| word.strip_prefix(name));
+        value.with_context(|| format!("poisson printed no {name} in {line:?}"))
+    };
+    Ok(format!("{:<18}  {:<16}", field("residual=")?, field("checksum=")?))
+}

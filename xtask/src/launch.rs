@@ -1,0 +1,90 @@
+//! Builds the command line that starts a program on several ranks.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, thread};
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::mpi::{Family, Mpi, prepended};
+use crate::nodes::Nodes;
+use crate::process;
+use crate::settings::{ONE_MACHINE, PERMISSIONS, SHARED_CORES, suggest};
+use crate::workspace::{Workspace, root};
+
+/// Inside a batch job, the network and the placement of ranks are the cluster's business.
+const BATCH_JOB_VARIABLES: [&str; 5] =
+    ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "PE_HOSTFILE", "FLUX_URI"];
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Launcher {
+    mpi: Mpi,
+    nodes: Nodes,
+    /// A library that makes MPICH 4 yield the core while it waits.
+    yield_shim: Option<PathBuf>,
+}
+
+/// How ranks get their cores.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Cores {
+    /// Any rank runs anywhere, and gives way while it waits.
+    Shared,
+    /// A rank is bound to a core, if there are enough; otherwise as `Shared`.
+    Bound,
+}
+
+impl Launcher {
+    pub(crate) fn new(workspace: &Workspace, nodes: Nodes) -> Result<Self> {
+        let mpi = workspace.mpi.clone();
+        ensure!(
+            nodes.count.is_none() || mpi.family != Family::Other,
+            "--nodes needs the launcher of Open MPI or MPICH, not {}",
+            mpi.launcher.display()
+        );
+        let needs_shim = mpi.family == Family::Hydra && cfg!(target_os = "linux");
+        let yield_shim = needs_shim.then(|| build_yield_shim(&workspace.build)).transpose()?;
+        Ok(Self { mpi, nodes, yield_shim })
+    }
+
+    /// The launcher with its options; the program and its arguments are to follow.
+    pub(crate) fn command(&self, ranks: usize, cores: Cores) -> Result<Command> {
+        let mut command = Command::new(&self.mpi.launcher);
+        self.mpi.select(&mut command);
+        suggest(&mut command, PERMISSIONS);
+        let on_cluster = BATCH_JOB_VARIABLES.iter().any(|name| env::var_os(name).is_some());
+        if !on_cluster {
+            suggest(&mut command, ONE_MACHINE);
+        }
+        let fits = on_cluster || ranks <= thread::available_parallelism()?.get();
+        if cores == Cores::Bound && fits {
+            if self.mpi.family != Family::Other {
+                command.args(["--bind-to", "core"]);
+            }
+        } else if !on_cluster {
+            suggest(&mut command, SHARED_CORES);
+            if let Some(shim) = &self.yield_shim {
+                command.env("LD_PRELOAD", prepended(shim, "LD_PRELOAD"));
+            }
+        }
+        self.nodes.fake(&mut command, self.mpi.family, ranks)?;
+        command.arg("-n").arg(ranks.to_string());
+        Ok(command)
+    }
+}
+
+fn build_yield_shim(directory: &Path) -> Result<PathBuf> {
+    let source = root().join("xtask/assets/yield_shim.rs");
+    let library = directory.join("libyield_shim.so");
+    let modified = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
+    if modified(&library) < modified(&source) {
+        // Built aside and renamed, because another job may be loading the old one.
+        let aside = tempfile::tempdir_in(directory)?;
+        let built = aside.path().join("shim.so");
+        let mut rustc = Command::new("rustc");
+        rustc.args(["--edition=2024", "--crate-type=cdylib", "-O", "-Cstrip=debuginfo", "-o"]);
+        process::run(rustc.arg(&built).arg(source))?;
+        fs::rename(built, &library)?;
+    }
+    Ok(library)
+}

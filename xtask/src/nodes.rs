@@ -1,0 +1,115 @@
+//! Makes one machine look like several nodes, joined over loopback.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Error, Result};
+use clap::{ValueEnum, value_parser};
+use serde::{Deserialize, Serialize};
+
+use crate::mpi::{Family, prepended};
+use crate::settings::SESSION_DIRECTORIES;
+
+/// The hidden task that stands in for `ssh`.
+pub(crate) const AGENT_TASK: &str = "remote-shell";
+
+#[derive(Debug, Clone, Copy, Default, clap::Args, Serialize, Deserialize)]
+pub(crate) struct Nodes {
+    /// Spread the ranks over K fake nodes, and check that they see as many
+    #[arg(long = "nodes", id = "nodes", value_name = "K", value_parser = value_parser!(u8).range(1..=64))]
+    pub(crate) count: Option<u8>,
+    /// Which ranks share a fake node
+    #[arg(long, value_enum, default_value_t, requires = "nodes")]
+    placement: Placement,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, ValueEnum, Serialize, Deserialize)]
+enum Placement {
+    /// Rank r is on node r mod K
+    #[default]
+    RoundRobin,
+    /// Consecutive ranks, in nearly equal numbers
+    Blocks,
+    /// One rank on each node but the last, which has the rest
+    Uneven,
+}
+
+impl Nodes {
+    /// How many ranks each node gets; none gets 0. Empty if no nodes are faked.
+    pub(crate) fn sizes(&self, ranks: usize) -> Vec<usize> {
+        let count = ranks.min(self.count.unwrap_or(0).into());
+        let size = |node: usize| match self.placement {
+            Placement::Uneven if node + 1 == count => ranks - node,
+            Placement::Uneven => 1,
+            Placement::RoundRobin | Placement::Blocks => (ranks - node).div_ceil(count),
+        };
+        (0..count).map(size).collect()
+    }
+
+    /// Adds the options that fake the nodes to a launcher's command line.
+    pub(crate) fn fake(&self, launcher: &mut Command, family: Family, ranks: usize) -> Result<()> {
+        let sizes = self.sizes(ranks);
+        if sizes.len() < 2 {
+            return Ok(());
+        }
+        let round_robin = self.placement == Placement::RoundRobin;
+        let hosts = |slots: &dyn Fn(usize) -> usize| {
+            let host = |(node, &size)| format!("127.0.0.{}:{}", node + 2, slots(size));
+            sizes.iter().enumerate().map(host).collect::<Vec<_>>().join(",")
+        };
+        if family == Family::Hydra {
+            // Hydra deals each host its slots in turn, and starts over while ranks remain.
+            let hosts = hosts(&|size| if round_robin { 1 } else { size });
+            launcher.args(["-launcher", "fork", "-hosts", &hosts]);
+            return Ok(());
+        }
+
+        // Open MPI splits the agent's command at spaces, so it is found through PATH.
+        let xtask = env::current_exe()?;
+        let (directory, name) =
+            xtask.parent().zip(xtask.file_name()).context("xtask has no path")?;
+        let agent = format!("{} {AGENT_TASK}", name.display());
+        launcher.env("PATH", prepended(directory, "PATH"));
+        launcher.args(["--host", &hosts(&|size| size)]);
+        launcher.args(["--map-by", if round_robin { "node" } else { "slot" }]);
+        launcher.envs([
+            ("OMPI_MCA_plm_rsh_agent", &*agent),
+            ("OMPI_MCA_plm_rsh_no_tree_spawn", "1"),
+            ("PRTE_MCA_plm_ssh_agent", &agent),
+            ("PRTE_MCA_plm_ssh_no_tree_spawn", "1"),
+            // The shared-memory transport names its files by host, and would mix the nodes up.
+            ("OMPI_MCA_btl", "self,tcp"),
+            ("OMPI_MCA_btl_tcp_if_include", "lo"),
+        ]);
+        Ok(())
+    }
+}
+
+/// Does what `ssh HOST WORDS..` would, but here, with a temporary directory for each host.
+pub(crate) fn become_remote_shell(host: &OsStr, words: &[OsString]) -> Error {
+    let directory =
+        env::var_os(SESSION_DIRECTORIES[0]).map_or_else(env::temp_dir, Into::into).join(host);
+    if let Err(error) = fs::create_dir_all(&directory) {
+        return error.into();
+    }
+    // The words are Open MPI's own command for its daemon, quoted for a remote shell.
+    let mut shell = Command::new("sh");
+    shell.arg("-c").arg(words.join(" ".as_ref())).env("TMPDIR", &directory);
+    shell.envs(SESSION_DIRECTORIES.map(|name| (name, &directory))).exec().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_rank_has_a_node_and_every_node_a_rank() {
+        let sizes = |placement, count, ranks| Nodes { count: Some(count), placement }.sizes(ranks);
+        assert_eq!(sizes(Placement::RoundRobin, 3, 8), [3, 3, 2]);
+        assert_eq!(sizes(Placement::Blocks, 2, 5), [3, 2]);
+        assert_eq!(sizes(Placement::Uneven, 3, 7), [1, 1, 5]);
+        assert_eq!(sizes(Placement::Uneven, 4, 2), [1, 1]);
+    }
+}
