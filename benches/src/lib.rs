@@ -1,1 +1,14 @@
-//! Benchmarks.
+//! Benchmarks that time the library beside hand-written MPI, in one run. See `cargo xtask bench`.
+//!
+//! A group is a file in `groups/` that adds cases to the [`Suite`]. A case sets up its data on
+//! every rank and then holds a [`Race`].
+
+pub mod groups;
+mod race;
+pub mod raw;
+mod rounds;
+mod suite;
+
+pub use race::{Entrant, Entries, Race};
+pub use rounds::Mode;
+pub use suite::{Case, Setting, Suite};

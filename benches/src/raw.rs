@@ -1,0 +1,102 @@
+//! MPI's own collectives, called as a C program would: the baselines, and the driver's signals.
+//!
+//! As in C, all ranks must pass the same counts; a benchmark's are constants.
+
+use std::ffi::c_int;
+use std::ptr;
+use std::sync::LazyLock;
+
+use bytemuck::Pod;
+use comm_core::{Communicator, Vendor};
+use mpi::ffi;
+
+fn count(len: usize) -> c_int {
+    len.try_into().expect("a benchmark's message fits an int")
+}
+
+#[track_caller]
+fn check(code: c_int) {
+    assert_eq!(code, 0, "MPI reported an error");
+}
+
+#[inline]
+fn reduce(world: &Communicator, input: &[f64], output: &mut [f64], op: ffi::MPI_Op) {
+    assert_eq!(input.len(), output.len());
+    let (from, to, len) = (input.as_ptr().cast(), output.as_mut_ptr().cast(), count(input.len()));
+    // SAFETY: both slices hold `len` doubles, and the call blocks until it is done with them.
+    check(unsafe { ffi::MPI_Allreduce(from, to, len, ffi::RSMPI_DOUBLE, op, world.as_raw()) });
+}
+
+/// `MPI_Allreduce` with `MPI_SUM`.
+#[inline]
+pub fn all_reduce(world: &Communicator, input: &[f64], output: &mut [f64]) {
+    // SAFETY: a constant of the MPI library.
+    reduce(world, input, output, unsafe { ffi::RSMPI_SUM });
+}
+
+/// `MPI_Allreduce` with `MPI_SUM` and `MPI_IN_PLACE`.
+#[inline]
+pub fn all_reduce_in_place(world: &Communicator, data: &mut [f64]) {
+    // The bindings lack the constant. MPICH's value is also that of all its derivatives.
+    static IN_PLACE: LazyLock<usize> =
+        LazyLock::new(|| if comm_core::vendor() == Vendor::OpenMpi { 1 } else { usize::MAX });
+    let (from, to) = (ptr::without_provenance(*IN_PLACE), data.as_mut_ptr().cast());
+    let len = count(data.len());
+    // SAFETY: `data` holds `len` doubles, and MPI does not read through the marker.
+    check(unsafe {
+        ffi::MPI_Allreduce(from, to, len, ffi::RSMPI_DOUBLE, ffi::RSMPI_SUM, world.as_raw())
+    });
+}
+
+/// `MPI_Allreduce` of one value with `MPI_SUM`.
+#[inline]
+pub fn sum(world: &Communicator, value: f64) -> f64 {
+    let mut total = [0.0];
+    all_reduce(world, &[value], &mut total);
+    total[0]
+}
+
+/// `MPI_Allreduce` of one value with `MPI_MAX`.
+pub fn max(world: &Communicator, value: f64) -> f64 {
+    let mut largest = [0.0];
+    // SAFETY: a constant of the MPI library.
+    reduce(world, &[value], &mut largest, unsafe { ffi::RSMPI_MAX });
+    largest[0]
+}
+
+/// `MPI_Barrier`.
+pub fn barrier(world: &Communicator) {
+    // SAFETY: the communicator is alive.
+    check(unsafe { ffi::MPI_Barrier(world.as_raw()) });
+}
+
+/// `MPI_Bcast`.
+#[inline]
+pub fn broadcast<T: Pod>(world: &Communicator, root: usize, data: &mut [T]) {
+    let (len, data) = (count(size_of_val(data)), data.as_mut_ptr().cast());
+    // SAFETY: `data` holds `len` bytes, for which any values are valid.
+    check(unsafe { ffi::MPI_Bcast(data, len, ffi::RSMPI_UINT8_T, count(root), world.as_raw()) });
+}
+
+/// `MPI_Allgather`.
+#[inline]
+pub fn all_gather(world: &Communicator, input: &[f64], output: &mut [f64]) {
+    assert_eq!(input.len() * world.size(), output.len());
+    let (from, to, len) = (input.as_ptr().cast(), output.as_mut_ptr().cast(), count(input.len()));
+    // SAFETY: `input` holds `len` doubles, and `output` as many for each rank.
+    check(unsafe {
+        ffi::MPI_Allgather(from, len, ffi::RSMPI_DOUBLE, to, len, ffi::RSMPI_DOUBLE, world.as_raw())
+    });
+}
+
+/// `MPI_Alltoall`.
+#[inline]
+pub fn all_to_all(world: &Communicator, input: &[f64], output: &mut [f64]) {
+    assert_eq!(input.len(), output.len());
+    let len = count(input.len() / world.size());
+    let (from, to) = (input.as_ptr().cast(), output.as_mut_ptr().cast());
+    // SAFETY: both slices hold `len` doubles for each rank.
+    check(unsafe {
+        ffi::MPI_Alltoall(from, len, ffi::RSMPI_DOUBLE, to, len, ffi::RSMPI_DOUBLE, world.as_raw())
+    });
+}
