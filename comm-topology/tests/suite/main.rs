@@ -1,0 +1,14 @@
+//! The integration tests of `comm-topology`.
+
+mod cartesian;
+mod decomposition;
+mod graph;
+mod grid;
+mod neighbour_exchange;
+mod particles;
+mod sparse;
+mod support;
+mod tiling;
+
+#[global_allocator]
+static ALLOCATOR: comm_core::testing::CountingAllocator = comm_core::testing::CountingAllocator;
