@@ -1,34 +1,78 @@
-//! The loops that move the cells of a block.
+//! The loops that walk over the cells of a block.
+
+use std::ops::Range;
 
 use crate::schedule::{Block, Loop};
 
 const ONCE: Loop = Loop { count: 1, from: 0, to: 0 };
 
-/// Calls `run(from, to, len)` for each contiguous run of `block`, in order.
+/// Adjacent cells of an array. They are reached through a window that holds both ends of their row, so
+/// the two ends share one bounds check.
+#[derive(Clone, Copy)]
+pub(crate) struct Run {
+    window: usize,
+    /// How far apart the row's ends are.
+    gap: usize,
+    /// Either zero or `gap`.
+    skip: usize,
+    len: usize,
+}
+
+impl Run {
+    #[inline(always)]
+    pub(crate) fn range(self) -> Range<usize> {
+        self.window + self.skip..self.window + self.skip + self.len
+    }
+
+    #[inline(always)]
+    pub(crate) fn of<T>(self, array: &[T]) -> &[T] {
+        &array[self.window..][..self.gap + self.len][self.skip..][..self.len]
+    }
+
+    #[inline(always)]
+    pub(crate) fn of_mut<T>(self, array: &mut [T]) -> &mut [T] {
+        &mut array[self.window..][..self.gap + self.len][self.skip..][..self.len]
+    }
+
+    /// The same cells in an array of their bytes.
+    #[inline(always)]
+    pub(crate) fn in_bytes<T>(self) -> Self {
+        let (Self { window, gap, skip, len }, size) = (self, size_of::<T>());
+        Self { window: window * size, gap: gap * size, skip: skip * size, len: len * size }
+    }
+}
+
+/// Calls `visit(from, to)` for each pair of runs in `blocks`, in order.
 ///
-/// Runs of a few cells, which is what the ends of rows are, get loops of their own in which `len` is a
-/// constant. Mark `run` `#[inline(always)]`, so that its copy becomes a move and not a call of `memcpy`.
-#[inline(always)]
-pub(crate) fn for_each_run(block: &Block, mut run: impl FnMut(usize, usize, usize)) {
+/// Runs of a few cells, which is what the ends of rows are, get loops of their own in which the length
+/// is a constant. Mark `visit` `#[inline(always)]`, so that its copy is a move and not a call of
+/// `memcpy`, and `move`, so that its slices stay in registers.
+#[inline]
+pub(crate) fn for_each_run(blocks: &[Block], mut visit: impl FnMut(Run, Run)) {
+    blocks.iter().for_each(|block| walk(block, &mut visit));
+}
+
+#[inline]
+fn walk(block: &Block, visit: &mut impl FnMut(Run, Run)) {
     let (outer, rows, ends) = match block.loops[..] {
         [ref outer @ .., rows, ends @ Loop { count: 2, .. }] => (outer, rows, ends),
         [ref outer @ .., rows] => (outer, rows, ONCE),
-        [] => return run(block.from, block.to, block.run),
+        [] => (&[][..], ONCE, ONCE),
+    };
+    let sweep = match (block.run, ends.count) {
+        (1, 1) => sweep::<1, 1>,
+        (1, _) => sweep::<1, 2>,
+        (2, 1) => sweep::<2, 1>,
+        (2, _) => sweep::<2, 2>,
+        (3, 1) => sweep::<3, 1>,
+        (3, _) => sweep::<3, 2>,
+        (4, 1) => sweep::<4, 1>,
+        (4, _) => sweep::<4, 2>,
+        (_, 1) => sweep::<ANY, 1>,
+        (_, _) => sweep::<ANY, 2>,
     };
     for plane in 0..outer.iter().map(|level| level.count).product() {
-        let start = plane_start(block, outer, plane);
-        match (block.run, ends.count) {
-            (1, 1) => sweep::<false>(start, rows, ends, 1, &mut run),
-            (1, _) => sweep::<true>(start, rows, ends, 1, &mut run),
-            (2, 1) => sweep::<false>(start, rows, ends, 2, &mut run),
-            (2, _) => sweep::<true>(start, rows, ends, 2, &mut run),
-            (3, 1) => sweep::<false>(start, rows, ends, 3, &mut run),
-            (3, _) => sweep::<true>(start, rows, ends, 3, &mut run),
-            (4, 1) => sweep::<false>(start, rows, ends, 4, &mut run),
-            (4, _) => sweep::<true>(start, rows, ends, 4, &mut run),
-            (len, 1) => sweep::<false>(start, rows, ends, len, &mut run),
-            (len, _) => sweep::<true>(start, rows, ends, len, &mut run),
-        }
+        sweep(plane_start(block, outer, plane), &rows, &ends, block.run, visit);
     }
 }
 
@@ -46,21 +90,29 @@ fn plane_start(block: &Block, outer: &[Loop], mut plane: usize) -> (usize, usize
     start
 }
 
-#[inline(always)]
-fn sweep<const BOTH_ENDS: bool>(
-    mut at: (usize, usize),
-    rows: Loop,
-    ends: Loop,
+/// The `LEN` of a sweep whose runs have a length known only at run time.
+const ANY: usize = 0;
+
+/// Visits the `ENDS` runs in each of `rows`.
+fn sweep<const LEN: usize, const ENDS: usize>(
+    start: (usize, usize),
+    rows: &Loop,
+    ends: &Loop,
     len: usize,
-    run: &mut impl FnMut(usize, usize, usize),
+    visit: &mut impl FnMut(Run, Run),
 ) {
+    let (len, ends) = (if LEN == ANY { len } else { LEN }, if ENDS == 1 { ONCE } else { *ends });
+    let run = |window: usize, step: isize, second: bool| {
+        let gap = step.unsigned_abs();
+        Run { window, gap, skip: if second == (step > 0) { gap } else { 0 }, len }
+    };
+    let mut at = advanced(start, Loop { from: ends.from.min(0), to: ends.to.min(0), ..ends }, 1);
     for _ in 0..rows.count {
-        run(at.0, at.1, len);
-        if BOTH_ENDS {
-            let other = advanced(at, ends, 1);
-            run(other.0, other.1, len);
+        visit(run(at.0, ends.from, false), run(at.1, ends.to, false));
+        if ENDS == 2 {
+            visit(run(at.0, ends.from, true), run(at.1, ends.to, true));
         }
-        at = advanced(at, rows, 1);
+        at = advanced(at, *rows, 1);
     }
 }
 

@@ -27,8 +27,9 @@ pub(crate) fn connect(
     sizes.iter().map(field).collect()
 }
 
-/// The array's side of `block`, in bytes.
+/// The array's side of `block`, in bytes and in the message's order.
 fn strided(block: &Block, size: usize) -> Strided {
+    let block = block.clone().turned(true);
     let axes = block.loops.iter().map(|level| (level.count, level.from * size as isize)).collect();
     Strided { offset: block.from * size, run: block.run * size, axes }
 }

@@ -61,16 +61,13 @@ impl Reader for Pack<'_> {
         let message = std::mem::take(&mut self.message);
         let (out, rest) = message.split_at_mut(stretch::<T>(self.part.cells));
         self.message = rest;
-        for block in &self.part.blocks {
-            for_each_run(
-                block,
-                #[inline(always)]
-                |from, to, len| {
-                    let bytes: &[u8] = cast_slice(&array[from..][..len]);
-                    out[to * size_of::<T>()..][..bytes.len()].copy_from_slice(bytes);
-                },
-            );
-        }
+        for_each_run(
+            &self.part.blocks,
+            #[inline(always)]
+            move |cells, place| {
+                place.in_bytes::<T>().of_mut(out).copy_from_slice(cast_slice(cells.of(array)))
+            },
+        );
     }
 }
 
@@ -82,28 +79,18 @@ pub(crate) struct Unpack<'a> {
 
 impl Writer for Unpack<'_> {
     fn field<T: Element>(&mut self, array: &mut [T]) -> Result<()> {
-        let cells = take::<T>(&mut self.message, self.part.cells)?;
-        for block in &self.part.blocks {
-            for_each_run(
-                block,
-                #[inline(always)]
-                |mine, theirs, len| array[mine..][..len].copy_from_slice(&cells[theirs..][..len]),
-            );
-        }
-        Ok(())
+        Combiner::field(self, array, <[T]>::copy_from_slice)
     }
 }
 
 impl Combiner for Unpack<'_> {
     fn field<T: Element>(&mut self, array: &mut [T], op: impl Fn(&mut [T], &[T])) -> Result<()> {
-        let cells = take::<T>(&mut self.message, self.part.cells)?;
-        for block in &self.part.blocks {
-            for_each_run(
-                block,
-                #[inline(always)]
-                |mine, theirs, len| op(&mut array[mine..][..len], &cells[theirs..][..len]),
-            );
-        }
+        let arrived = take::<T>(&mut self.message, self.part.cells)?;
+        for_each_run(
+            &self.part.blocks,
+            #[inline(always)]
+            move |cells, place| op(cells.of_mut(array), place.of(arrived)),
+        );
         Ok(())
     }
 }
@@ -113,31 +100,26 @@ pub(crate) struct Local<'a>(pub(crate) &'a [Block]);
 
 impl Writer for Local<'_> {
     fn field<T: Element>(&mut self, array: &mut [T]) -> Result<()> {
-        for block in self.0 {
-            for_each_run(
-                block,
-                #[inline(always)]
-                |from, to, len| array.copy_within(from..from + len, to),
-            );
-        }
+        for_each_run(
+            self.0,
+            #[inline(always)]
+            move |owned, ghosts| array.copy_within(owned.range(), ghosts.range().start),
+        );
         Ok(())
     }
 }
 
 impl Combiner for Local<'_> {
     fn field<T: Element>(&mut self, array: &mut [T], op: impl Fn(&mut [T], &[T])) -> Result<()> {
-        for block in self.0 {
-            for_each_run(
-                block,
-                #[inline(always)]
-                |from, to, len| {
-                    let [owned, ghosts] = array
-                        .get_disjoint_mut([from..from + len, to..to + len])
-                        .expect("a ghost is not an owned cell");
-                    op(owned, ghosts);
-                },
-            );
-        }
+        for_each_run(
+            self.0,
+            #[inline(always)]
+            move |owned, ghosts| {
+                let runs = array.get_disjoint_mut([owned.range(), ghosts.range()]);
+                let [owned, ghosts] = runs.expect("a ghost is not an owned cell");
+                op(owned, ghosts);
+            },
+        );
         Ok(())
     }
 }
@@ -154,9 +136,9 @@ impl Writer for Constant<'_> {
         self.values = rest;
         let value: T = bytemuck::checked::pod_read_unaligned(bytes);
         for_each_run(
-            self.block,
+            std::slice::from_ref(self.block),
             #[inline(always)]
-            |_, to, len| array[to..][..len].fill(value),
+            move |_, ghosts| ghosts.of_mut(array).fill(value),
         );
         Ok(())
     }

@@ -42,6 +42,17 @@ impl Block {
         Self { to, ..self }.simplified()
     }
 
+    /// The same pairs, with the loops turned so that `to` rises in each of them, or falls.
+    pub(crate) fn turned(mut self, rising: bool) -> Self {
+        for level in self.loops.iter_mut().filter(|level| (level.to > 0) != rising) {
+            let turns = level.count as isize - 1;
+            self.from = self.from.wrapping_add_signed(turns * level.from);
+            self.to = self.to.wrapping_add_signed(turns * level.to);
+            (level.from, level.to) = (-level.from, -level.to);
+        }
+        self
+    }
+
     /// The same pairs in the same order, with the longest run and the fewest loops.
     pub(crate) fn simplified(mut self) -> Self {
         let mut loops: Vec<Loop> = Vec::new();

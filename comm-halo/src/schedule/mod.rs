@@ -48,6 +48,18 @@ impl Part {
         self.cells = cells;
         Ok(())
     }
+
+    /// Has the ends of rows visited from the last row to the first. Unpacking then begins where packing
+    /// stopped, on the pages that the processor still has translations for.
+    fn walk_ends_backwards(&mut self) {
+        let blocks = std::mem::take(&mut self.blocks).into_iter();
+        self.blocks = blocks
+            .map(|block| {
+                let long = block.run > 4;
+                block.turned(long)
+            })
+            .collect();
+    }
 }
 
 /// The traffic with one rank. Its `owned` pairs off with that rank's `ghosts`, and the other way round.
@@ -116,6 +128,7 @@ impl Schedule {
         for_each_box(&sent, padding.corners, &mut Vec::new(), &mut budget, &mut |spans| {
             links.entry(partner(spans)).or_default().owned.push(block(spans, frame, true, false))
         })?;
+        links.values_mut().for_each(|link| link.ghosts.walk_ends_backwards());
         schedule.own = links.remove(&rank).unwrap_or_default();
         schedule.peers = links.into_iter().collect();
         #[cfg(test)]
