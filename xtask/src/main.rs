@@ -9,6 +9,7 @@ mod lint;
 mod mpi;
 mod mpitest;
 mod nodes;
+mod outside;
 mod process;
 mod run;
 #[path = "../../comm-core/src/testing/settings.rs"]
@@ -51,6 +52,8 @@ enum Task {
     Lint,
     /// `lint`, then `mpitest`
     Ci,
+    /// Build and run an outside project against the packaged crates, and against the last commit
+    CheckInstall,
 }
 
 fn main() -> ExitCode {
@@ -80,6 +83,7 @@ fn dispatch() -> Result<ExitCode> {
         Task::Run(args) => return run::example(&workspace, &args),
         Task::Mpitest(args) => mpitest::test(&workspace, &args)?,
         Task::Bench(args) => bench::measure(&workspace, &args)?,
+        Task::CheckInstall => outside::check(&workspace)?,
         Task::Lint => lint::check(&workspace)?,
         Task::Ci => {
             lint::check(&workspace)?;

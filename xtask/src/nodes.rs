@@ -1,4 +1,4 @@
-//! Makes one machine look like several nodes, joined over loopback.
+//! Makes one machine look like several nodes.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
@@ -63,6 +63,8 @@ impl Nodes {
             // Hydra deals each host its slots in turn, and starts over while ranks remain.
             let hosts = hosts(&|size| if round_robin { 1 } else { size });
             launcher.args(["-launcher", "fork", "-hosts", &hosts]);
+            // Between the nodes UCX keeps its own shared memory, which ranks cannot tell from a
+            // network. Over TCP, MPICH 4.0 hangs at the end of about every second job.
             return Ok(());
         }
 

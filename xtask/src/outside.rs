@@ -1,0 +1,67 @@
+//! `cargo xtask check-install`: uses the crates from outside the checkout, as packages and by git.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use crate::launch::{Cores, Launcher};
+use crate::nodes::Nodes;
+use crate::process;
+use crate::workspace::{CRATES, Workspace, executable, root};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Two columns of 1·2 + 2·3 + ... + 8·9 + 9·1.
+const ANSWER: &str = "ranks=3 sum=498";
+
+pub(crate) fn check(workspace: &Workspace) -> Result<()> {
+    // Together, because none is in a registry for the others to find. Building the outside project
+    // is what verifies them.
+    let mut package = workspace.cargo("package");
+    package.args(["--allow-dirty", "--no-verify"]).args(CRATES.map(|name| format!("-p{name}")));
+    process::run(&mut package)?;
+
+    let unpacked = tempfile::tempdir()?;
+    let mut patches = String::from("[patch.crates-io]\n");
+    for name in CRATES {
+        let archive = workspace.build.join(format!("package/{name}-{VERSION}.crate"));
+        process::run(Command::new("tar").arg("-xmzf").arg(archive).current_dir(&unpacked))?;
+        // A JSON string is a TOML string.
+        let path = json!(unpacked.path().join(format!("{name}-{VERSION}")));
+        patches += &format!("{name} = {{ path = {path} }}\n");
+    }
+    try_out(workspace, "the packaged crates", &format!("\"{VERSION}\""), &patches)?;
+
+    let url = json!(format!("file://{}", root().display()));
+    try_out(workspace, "the last commit, by its git URL", &format!("{{ git = {url} }}"), "")
+}
+
+/// Builds and runs a new project that takes each crate from `source`.
+fn try_out(workspace: &Workspace, title: &str, source: &str, patches: &str) -> Result<()> {
+    let project = tempfile::tempdir()?;
+    write_project(project.path(), source, patches)?;
+    let program = executable(workspace.cargo("build").current_dir(&project))?;
+    let mut command = Launcher::new(workspace, Nodes::default())?.command(3, Cores::Shared)?;
+    let printed = process::read_within(command.arg(program), Duration::from_secs(120))?;
+    ensure!(printed.trim() == ANSWER, "with {title}, expected {ANSWER:?} but got {printed:?}");
+    println!("An outside project works with {title}: {ANSWER}");
+    Ok(())
+}
+
+fn write_project(directory: &Path, source: &str, patches: &str) -> Result<()> {
+    let dependencies = CRATES.map(|name| format!("{name} = {source}\n")).concat();
+    // The checkout's profile and lock file let it reuse third-party crates that are already built.
+    let manifest = format!(
+        "[package]\nname = \"outside\"\nedition = \"2024\"\n[workspace]\n\
+         [profile.dev]\nopt-level = 1\ndebug = \"line-tables-only\"\n\
+         [dependencies]\n{dependencies}{patches}"
+    );
+    fs::write(directory.join("Cargo.toml"), manifest)?;
+    fs::copy(root().join("Cargo.lock"), directory.join("Cargo.lock"))?;
+    fs::create_dir(directory.join("src"))?;
+    fs::copy(root().join("xtask/assets/outside.rs"), directory.join("src/main.rs"))?;
+    Ok(())
+}
