@@ -7,7 +7,7 @@ use mpi::ffi::{self, MPI_Comm};
 
 use super::int;
 use super::p2p::Request;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result, error};
 
 /// Frees its handle when dropped. Its errors are returned, not fatal.
 ///
@@ -58,7 +58,13 @@ impl Comm {
         // SAFETY: the handle is used only if it is new and live.
         unsafe {
             let mut raw = ffi::RSMPI_COMM_NULL;
-            create(&mut raw)?;
+            create(&mut raw).map_err(|cause| match cause.kind() {
+                ErrorKind::Mpi => error(
+                    ErrorKind::Mpi,
+                    format!("{cause}; MPI may be out of communicators, so drop those not in use"),
+                ),
+                _ => cause,
+            })?;
             if raw == ffi::RSMPI_COMM_NULL {
                 return Ok(None);
             }
