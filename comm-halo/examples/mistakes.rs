@@ -47,7 +47,8 @@ fn main() -> ExitCode {
         let makes = |it| mistake == it && world.rank() == world.size() - 1;
 
         let mut steps = 10;
-        world.broadcast_in_place(if makes(Mistake::Root) { world.rank() } else { 0 }, &mut steps)?;
+        world
+            .broadcast_in_place(if makes(Mistake::Root) { world.rank() } else { 0 }, &mut steps)?;
 
         let tiles = Decomposition::balanced(world, [60], [Periodic])?;
         let mut halo = Halo::<f64, 1>::builder(&tiles).width(1).build()?;
@@ -64,7 +65,8 @@ fn main() -> ExitCode {
         if makes(Mistake::Kind) {
             world.barrier()?;
         }
-        let totals = world.all_reduce(&vec![1.0; if makes(Mistake::Count) { 4 } else { 3 }], Sum)?;
+        let totals =
+            world.all_reduce(&vec![1.0; if makes(Mistake::Count) { 4 } else { 3 }], Sum)?;
 
         if world.rank() == 0 {
             println!("steps={steps} totals={totals:?}");

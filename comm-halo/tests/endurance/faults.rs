@@ -43,7 +43,8 @@ fn a_killed_rank_ends_the_job_and_leaves_nothing() {
                 }
             },
             |output| {
-                let files: Vec<_> = output.lines().filter_map(|it| it.strip_prefix("window ")).collect();
+                let files: Vec<_> =
+                    output.lines().filter_map(|it| it.strip_prefix("window ")).collect();
                 assert!(output.contains("dying") && !files.is_empty(), "{output}");
                 assert!(files.iter().all(|file| !std::path::Path::new(file).exists()), "{output}");
             },
@@ -81,7 +82,8 @@ fn the_watchdog_finds_plans_run_in_opposite_orders() {
             plans[1 - world.rank()].run(1).unwrap();
         },
         |output| {
-            let waited = |rank: usize| format!("rank {rank} waited for rank {} in AllReduce::run", 1 - rank);
+            let waited =
+                |rank: usize| format!("rank {rank} waited for rank {} in AllReduce::run", 1 - rank);
             assert!((0..2).any(|rank| output.contains(&waited(rank))), "{output}");
             assert!(output.contains("faults.rs:"), "{output}");
         },

@@ -61,7 +61,8 @@ fn halo(world: &Communicator, transport: Transport) -> Result<Plan> {
     let mut plan = builder.transport(transport).build()?;
     let mut cells = plan.allocate(0)?;
     Ok(Box::new(move |round, meanwhile| {
-        let value = |[y, x]: [isize; 2]| round * 120 + (y.rem_euclid(12) * 10 + x.rem_euclid(10)) as u64;
+        let value =
+            |[y, x]: [isize; 2]| round * 120 + (y.rem_euclid(12) * 10 + x.rem_euclid(10)) as u64;
         plan.owned().cells().for_each(|(index, offset)| cells[offset] = value(index));
         if transport == Transport::Packed {
             let pending = plan.start(&cells).unwrap();

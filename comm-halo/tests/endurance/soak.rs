@@ -11,7 +11,10 @@ use crate::plans::{KINDS, Plan};
 
 fn on_both_back_ends(ranks: usize, body: impl Fn(&Communicator)) {
     for shared in ["1", "0"] {
-        Job::on(ranks).timeout(Duration::from_secs(600)).env("COMM_SHARED_MEMORY", shared).run(&body);
+        Job::on(ranks)
+            .timeout(Duration::from_secs(600))
+            .env("COMM_SHARED_MEMORY", shared)
+            .run(&body);
     }
 }
 
@@ -24,7 +27,8 @@ impl Random {
     }
 
     fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        self.0 =
+            self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (self.0 >> 33) as usize % limit
     }
 
