@@ -36,8 +36,8 @@ pub mod internal {
     pub use crate::agreement::call::Call;
     pub use crate::agreement::sweep::{Partial, Sweep};
     pub use crate::agreement::{PAYLOAD, agree, agree_carrying, schedule};
-    pub use crate::channel::Channel;
     pub use crate::channel::direct::{Direct, Route};
+    pub use crate::channel::{Channel, Flow};
     pub use crate::communicator::{cartesian, check_rank};
     pub use crate::element::{elements, no_memory, try_copy, try_vec, try_with_capacity};
     pub use crate::error::error;

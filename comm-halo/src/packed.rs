@@ -3,7 +3,7 @@
 //! Peers send each other one message in every round, an empty one if cells flow only one way. That
 //! keeps them in step, so sending never waits for room, and a peer in the wrong kind of round is seen.
 
-use comm_core::internal::{Channel, Site, Waiter, error, progress};
+use comm_core::internal::{Channel, Flow, Site, Waiter, error, progress};
 use comm_core::{Communicator, Error, ErrorKind, Result};
 
 use crate::message;
@@ -81,7 +81,7 @@ impl Packed {
     pub(crate) fn connect(comm: &Communicator, site: Site, routes: Vec<Route>) -> Result<Self> {
         let capacity = |route: &Route| (route.peer, route.owned_bytes.max(route.ghost_bytes + 1));
         let capacities: Vec<_> = routes.iter().map(capacity).collect();
-        let channels = Channel::connect(comm, site, &capacities)?;
+        let channels = Channel::connect(comm, site, Flow::Paired, &capacities)?;
         let peer = |(route, channel)| Peer { route, channel, awaited: false };
         let peers = routes.into_iter().zip(channels).map(peer).collect();
         Ok(Self { rank: comm.rank(), peers, in_flight: false })

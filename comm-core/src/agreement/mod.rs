@@ -7,7 +7,7 @@ pub(crate) mod sweep;
 use std::time::{Duration, Instant};
 
 use crate::Communicator;
-use crate::channel::Channel;
+use crate::channel::{Channel, Flow};
 use crate::communicator::Members;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::runtime::abort_on_panic;
@@ -30,7 +30,11 @@ pub(crate) struct Agreement {
 impl Agreement {
     pub(crate) fn connect(members: &Members, site: Site) -> Result<Self> {
         let steps = schedule::fewest_rounds(members.rank, members.in_fabric.len());
-        let sweep = Sweep::over(steps, |_| PAYLOAD, |links| Channel::open(members, site, links))?;
+        let sweep = Sweep::over(
+            steps,
+            |_| PAYLOAD,
+            |links| Channel::open(members, site, Flow::Paired, links),
+        )?;
         Ok(Self { sweep, broken: None })
     }
 

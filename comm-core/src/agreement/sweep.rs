@@ -4,7 +4,7 @@
 use super::call::Call;
 use super::schedule::{Merge, Step};
 use crate::Communicator;
-use crate::channel::Channel;
+use crate::channel::{Channel, Flow};
 use crate::error::Result;
 use crate::wait::{Site, Waiter};
 
@@ -48,14 +48,15 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    /// Collective, after an agreement. `capacity` gives the most bytes written in a step.
+    /// Collective, after an agreement. `capacity` gives the most bytes written in a step. The steps
+    /// send each peer one message and receive one from it.
     pub fn connect(
         comm: &Communicator,
         site: Site,
         steps: Vec<Step>,
         capacity: impl Fn(usize) -> usize,
     ) -> Result<Self> {
-        Self::over(steps, capacity, |links| Channel::connect(comm, site, links))
+        Self::over(steps, capacity, |links| Channel::connect(comm, site, Flow::Paired, links))
     }
 
     pub(crate) fn over(

@@ -66,7 +66,7 @@ impl Direct {
                 (Datatype::of_boxes(&route.send)?, Datatype::of_boxes(&route.receive)?);
             Ok(Leg { peer, handle, send, receive, sending: None, receiving: None })
         };
-        let legs = handshake::link(comm.members(), site, &peers, false)
+        let legs = handshake::link(comm.members(), site, &peers, None)
             .and_then(|links| links.into_iter().zip(routes).map(leg).collect());
         Ok(Self { array_bytes, legs: agree(comm, &Call::new(site), legs)? })
     }

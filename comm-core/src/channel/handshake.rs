@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Backend;
 use super::line::Address;
 use super::shared::Shared;
+use super::{Backend, Flow};
 use crate::communicator::Members;
 use crate::error::Result;
 use crate::p2p::pairwise::exchange;
@@ -23,26 +23,27 @@ struct Offer {
 }
 
 /// Links this rank to each `(peer, capacity)`, and returns each link with the peer's capacity. The
-/// peers must be calling this too, with this rank in their lists. A link uses shared memory if that
-/// is `allowed` and both ends have room.
+/// peers must be calling this too, with this rank in their lists. A link uses shared memory if it
+/// has a `flow` and both ends have room.
 pub(super) fn link(
     members: &Members,
     site: Site,
     peers: &[(usize, usize)],
-    allowed: bool,
+    flow: Option<Flow>,
 ) -> Result<Vec<(Backend, usize)>> {
     crate::sys::check_alive()?;
     let fabric = &*members.fabric;
-    let (switchboard, arena) = (&fabric.switchboard, fabric.arena.as_ref().filter(|_| allowed));
+    let (switchboard, arena) = (&fabric.switchboard, fabric.arena.as_ref().zip(flow));
     switchboard.reap(usize::MAX)?;
-    arena.inspect(|arena| arena.reap());
+    arena.inspect(|(arena, _)| arena.reap());
 
     let mut blocks = Vec::new();
     let mut ours = Vec::new();
     for &(peer, capacity) in peers {
         assert_ne!(peer, members.rank, "a link joins two ranks");
         let nearby = arena.zip(fabric.node_rank(members.in_fabric[peer]));
-        let block = nearby.and_then(|(arena, at)| Some((arena, at, arena.allocate(capacity)?)));
+        let block = nearby
+            .and_then(|((arena, flow), at)| Some((arena, flow, at, arena.allocate(capacity)?)));
         let offset = block.as_ref().map_or(NONE, |(.., block)| block.offset);
         let tag = switchboard.take_tag().map_or(NONE, |tag| tag as usize);
         ours.push(Offer { tag, offset, capacity });
@@ -60,12 +61,12 @@ pub(super) fn link(
     let mut links = Vec::new();
     for (((rank, block), ours), theirs) in ranks().zip(blocks).zip(ours).zip(theirs) {
         let backend = match block {
-            Some((arena, at, block)) if theirs.offset != NONE => {
+            Some((arena, flow, at, block)) if theirs.offset != NONE => {
                 let other = arena.block(at, theirs.offset, theirs.capacity);
-                Some(Backend::Shared(Shared::new(Rc::clone(arena), block, other)))
+                Some(Backend::Shared(Shared::new(Rc::clone(arena), block, other, flow)))
             }
             unused => {
-                unused.inspect(|(arena, _, block)| arena.release(block));
+                unused.inspect(|(arena, .., block)| arena.release(block));
                 (ours.tag != NONE && theirs.tag != NONE).then(|| {
                     let (our_tag, their_tag) = (ours.tag as u32, theirs.tag as u32);
                     let fabric_rank = members.in_fabric[rank];

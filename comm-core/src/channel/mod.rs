@@ -12,9 +12,10 @@ use crate::communicator::Members;
 use crate::error::{Error, Result};
 use crate::wait::{Site, wait_for, wait_until};
 use crate::{Communicator, sys};
+pub use protocol::Flow;
 
-/// Messages arrive in order, and two may be outstanding in each direction. Buffers are aligned to
-/// 16 bytes. Dropping an end never waits; waiting for a dropped end is `PeerLeft`.
+/// Messages arrive in order, and buffers are aligned to 16 bytes.
+/// Dropping an end never waits; waiting for a dropped end is `PeerLeft`.
 #[derive(Debug)]
 pub struct Channel {
     peer: usize,
@@ -30,17 +31,23 @@ enum Backend {
 impl Channel {
     /// A channel for each `(peer, most bytes that we send at once)`. Collective, after an agreement.
     /// The peers are distinct, are not this rank, and list this rank too.
-    pub fn connect(comm: &Communicator, site: Site, peers: &[(usize, usize)]) -> Result<Vec<Self>> {
-        agree(comm, &Call::new(site), Self::open(comm.members(), site, peers))
+    pub fn connect(
+        comm: &Communicator,
+        site: Site,
+        flow: Flow,
+        peers: &[(usize, usize)],
+    ) -> Result<Vec<Self>> {
+        agree(comm, &Call::new(site), Self::open(comm.members(), site, flow, peers))
     }
 
     /// `connect`, with this rank's verdict alone.
     pub(crate) fn open(
         members: &Members,
         site: Site,
+        flow: Flow,
         peers: &[(usize, usize)],
     ) -> Result<Vec<Self>> {
-        let links = handshake::link(members, site, peers, true)?;
+        let links = handshake::link(members, site, peers, Some(flow))?;
         let channel = |((backend, theirs), &(peer, ours))| {
             if let Backend::Line(handle) = &backend {
                 handle.line.borrow_mut().allocate(ours, theirs)?;

@@ -1,22 +1,34 @@
 //! How two processes pass messages through shared memory. The memory is abstract, so that the tests
 //! can run this very code under `loom`.
 //!
-//! Each end owns a mailbox of two slots, which it writes in turn and the peer reads. A slot is
-//! published by a release store of its stamp, and handed back by a release store of the reader's
-//! count. That count also rides on every message going the other way, so ends that take turns never
-//! have to fetch it.
+//! Each end owns a mailbox of two slots. A message is published by a release store of its slot's
+//! stamp. How the slot comes back to a writer depends on the [`Flow`]:
+//!
+//! - `Free`: the owner writes its slots in turn, and the reader hands each back by a release store of
+//!   its count.
+//! - `Paired`: the reader keeps the slot, and writes its own next message there. Reading has just
+//!   pulled those cache lines over, so this saves the trip that would take them back for writing:
+//!   more than half the cost of a message.
 
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 pub(super) const SLOTS: u64 = 2;
 
+/// How the two ends of a channel take turns. Both must say the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// Either end sends when it likes, with up to two messages outstanding.
+    Free,
+    /// An end sends its message `n + 1` only after it has received message `n`. Much faster within a
+    /// node, if both ends have the same capacity.
+    Paired,
+}
+
 /// A 64-bit word of a mailbox. All start at zero.
 #[derive(Clone, Copy)]
 pub(super) enum Word {
-    /// By the owner: the low half of a slot's message number, and above it the message's length.
+    /// By the slot's writer: the low half of the message's number, and above it the message's length.
     Stamp(usize),
-    /// By the owner: how many messages it had read when it wrote a slot.
-    Receipt(usize),
     /// By the peer: how many messages it has read.
     Read,
     /// By the peer: nonzero once it will never touch either mailbox again.
@@ -36,6 +48,7 @@ pub(super) struct Closed;
 pub(super) struct End<M> {
     pub(super) ours: M,
     theirs: M,
+    flow: Flow,
     sent: u64,
     read: u64,
     /// How many of our messages the peer is known to have read.
@@ -43,25 +56,37 @@ pub(super) struct End<M> {
 }
 
 impl<M: Mailbox> End<M> {
-    pub(super) fn new(ours: M, theirs: M) -> Self {
-        Self { ours, theirs, sent: 0, read: 0, acknowledged: 0 }
+    pub(super) fn new(ours: M, theirs: M, flow: Flow) -> Self {
+        Self { ours, theirs, flow, sent: 0, read: 0, acknowledged: 0 }
+    }
+
+    /// The mailbox and the slot of a message, by its number and its sender's and receiver's mailboxes.
+    #[inline]
+    fn place<'a>(&self, number: u64, sender: &'a M, receiver: &'a M) -> (&'a M, usize) {
+        match self.flow {
+            Flow::Free => (sender, (number % SLOTS) as usize),
+            Flow::Paired => (if number.is_multiple_of(2) { sender } else { receiver }, 0),
+        }
     }
 
     /// If a slot is free, has `fill` write it and publishes it. `fill` alone has the slot meanwhile.
     #[inline]
     pub(super) fn try_send(&mut self, fill: impl FnOnce(&M, usize) -> u32) -> Result<bool, Closed> {
-        if self.sent - self.acknowledged == SLOTS {
+        if self.flow == Flow::Paired {
+            if self.read < self.sent {
+                return Ok(false);
+            }
+        } else if self.sent - self.acknowledged == SLOTS {
             let closed = is_closed(&self.ours);
             self.acknowledged = self.ours.load(Word::Read, Acquire);
             if self.sent - self.acknowledged == SLOTS {
                 return if closed { Err(Closed) } else { Ok(false) };
             }
         }
-        let slot = (self.sent % SLOTS) as usize;
-        let len = fill(&self.ours, slot);
+        let (mailbox, slot) = self.place(self.sent, &self.ours, &self.theirs);
+        let len = fill(mailbox, slot);
         self.sent += 1;
-        self.ours.store(Word::Receipt(slot), self.read, Relaxed);
-        self.ours.store(Word::Stamp(slot), u64::from(len) << 32 | self.sent & 0xFFFF_FFFF, Release);
+        mailbox.store(Word::Stamp(slot), u64::from(len) << 32 | self.sent & 0xFFFF_FFFF, Release);
         Ok(true)
     }
 
@@ -70,7 +95,8 @@ impl<M: Mailbox> End<M> {
     pub(super) fn arrived(&self) -> Result<Option<u32>, Closed> {
         // Checked first: whatever the peer sent before it closed is then visible below.
         let closed = is_closed(&self.ours);
-        let stamp = self.theirs.load(Word::Stamp((self.read % SLOTS) as usize), Acquire);
+        let (mailbox, slot) = self.place(self.read, &self.theirs, &self.ours);
+        let stamp = mailbox.load(Word::Stamp(slot), Acquire);
         if stamp as u32 == (self.read + 1) as u32 {
             return Ok(Some((stamp >> 32) as u32));
         }
@@ -84,11 +110,12 @@ impl<M: Mailbox> End<M> {
         read: impl FnOnce(&M, usize, u32) -> R,
     ) -> Result<Option<R>, Closed> {
         let Some(len) = self.arrived()? else { return Ok(None) };
-        let slot = (self.read % SLOTS) as usize;
-        self.acknowledged = self.acknowledged.max(self.theirs.load(Word::Receipt(slot), Relaxed));
-        let value = read(&self.theirs, slot, len);
+        let (mailbox, slot) = self.place(self.read, &self.theirs, &self.ours);
+        let value = read(mailbox, slot, len);
         self.read += 1;
-        self.theirs.store(Word::Read, self.read, Release);
+        if self.flow == Flow::Free {
+            self.theirs.store(Word::Read, self.read, Release);
+        }
         Ok(Some(value))
     }
 
@@ -116,7 +143,7 @@ mod tests {
     /// `loom` fails a test in which two accesses to a slot are not ordered.
     #[derive(Default)]
     struct Model {
-        words: [AtomicU64; 6],
+        words: [AtomicU64; 4],
         slots: [UnsafeCell<u32>; 2],
     }
 
@@ -124,9 +151,8 @@ mod tests {
         fn word(&self, word: Word) -> &AtomicU64 {
             &self.words[match word {
                 Word::Stamp(slot) => slot,
-                Word::Receipt(slot) => 2 + slot,
-                Word::Read => 4,
-                Word::Closed => 5,
+                Word::Read => 2,
+                Word::Closed => 3,
             }]
         }
 
@@ -170,14 +196,14 @@ mod tests {
         }
     }
 
-    fn check(first: fn(&mut Side), second: fn(&mut Side)) {
+    fn check(flow: Flow, first: fn(&mut Side), second: fn(&mut Side)) {
         let mut model = loom::model::Builder::new();
         model.preemption_bound = Some(3);
         model.check(move || {
             let (a, b) = (Arc::new(Model::default()), Arc::new(Model::default()));
-            let mut other = End::new(b.clone(), a.clone());
+            let mut other = End::new(b.clone(), a.clone(), flow);
             let peer = thread::spawn(move || second(&mut other));
-            first(&mut End::new(a, b));
+            first(&mut End::new(a, b, flow));
             peer.join().unwrap();
         });
     }
@@ -185,25 +211,35 @@ mod tests {
     #[test]
     fn a_fast_sender_never_overwrites_what_is_being_read() {
         check(
+            Flow::Free,
             |end| (1..=4).for_each(|value| send(end, value)),
             |end| (1..=4).for_each(|value| assert_eq!(receive(end), Ok(value))),
         );
     }
 
     #[test]
-    fn receipts_on_messages_free_slots_safely() {
+    fn ends_that_take_turns_never_race() {
         fn swap(end: &mut Side) {
             for value in 1..=3 {
                 send(end, value);
                 assert_eq!(receive(end), Ok(value));
             }
         }
-        check(swap, swap);
+        fn answer(end: &mut Side) {
+            for value in 1..=3 {
+                assert_eq!(receive(end), Ok(value));
+                send(end, value);
+            }
+        }
+        check(Flow::Free, swap, swap);
+        check(Flow::Paired, swap, swap);
+        check(Flow::Paired, swap, answer);
     }
 
     #[test]
     fn closing_loses_no_message_and_orders_the_reuse_of_memory() {
         check(
+            Flow::Free,
             |end| {
                 send(end, 7);
                 end.close();

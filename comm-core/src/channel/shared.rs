@@ -4,10 +4,10 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use super::arena::{ALIGN, Arena};
-use super::protocol::{Closed, End, Mailbox, SLOTS, Word};
+use super::protocol::{Closed, End, Flow, Mailbox, SLOTS, Word};
 use crate::sys;
 
-/// The stamp and the receipt. They share a cache line with the first bytes of the message.
+/// The stamp, padded for alignment. It shares a cache line with the first bytes of the message.
 const SLOT_HEADER: usize = 16;
 
 /// A mailbox in shared memory: a line for `Read`, a line for `Closed`, and the slots. The peer writes
@@ -51,7 +51,6 @@ impl Block {
             Word::Read => 0,
             Word::Closed => ALIGN,
             Word::Stamp(slot) => Self::slot_offset(self.capacity, slot),
-            Word::Receipt(slot) => Self::slot_offset(self.capacity, slot) + 8,
         };
         // SAFETY: the word is aligned and within the block, and both ends only use it atomically.
         unsafe { AtomicU64::from_ptr(self.start.add(offset).cast()) }
@@ -85,9 +84,11 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(arena: Rc<Arena>, ours: Block, theirs: Block) -> Self {
+    pub(super) fn new(arena: Rc<Arena>, ours: Block, theirs: Block, flow: Flow) -> Self {
+        // Paired ends write each other's slots.
+        let flow = if ours.capacity == theirs.capacity { flow } else { Flow::Free };
         fence(Ordering::SeqCst);
-        Self { end: End::new(ours, theirs), arena }
+        Self { end: End::new(ours, theirs, flow), arena }
     }
 
     #[inline]

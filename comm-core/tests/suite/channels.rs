@@ -1,6 +1,6 @@
 //! Channels, on both back ends.
 
-use comm_core::internal::{Channel, Site};
+use comm_core::internal::{Channel, Flow, Site};
 use comm_core::testing::Job;
 use comm_core::{Communicator, ErrorKind};
 
@@ -15,8 +15,13 @@ fn on_both_back_ends(ranks: usize, body: fn(&Communicator)) {
 /// Channels to all other ranks.
 fn connect(world: &Communicator, capacity: usize) -> Vec<Channel> {
     let peers = (0..world.size()).filter(|&peer| peer != world.rank());
-    Channel::connect(world, site(), &peers.map(|peer| (peer, capacity)).collect::<Vec<_>>())
-        .unwrap()
+    Channel::connect(
+        world,
+        site(),
+        Flow::Free,
+        &peers.map(|peer| (peer, capacity)).collect::<Vec<_>>(),
+    )
+    .unwrap()
 }
 
 fn site() -> Site {
@@ -120,8 +125,19 @@ fn one_rank_without_shared_memory_turns_it_off_for_all() {
 fn a_buffer_beyond_memory_on_one_rank_is_an_error_on_all() {
     on_both_back_ends(3, |world| {
         let peers = [vec![], vec![(2, 8)], vec![(1, 1 << 60)]];
-        let result = Channel::connect(world, site(), &peers[world.rank()]);
+        let result = Channel::connect(world, site(), Flow::Free, &peers[world.rank()]);
         refused(result, ErrorKind::Limit, &["1152921504606846976"]);
         swap(&mut connect(world, 8), 8, 1);
+    });
+}
+
+#[test]
+fn paired_ends_swap_messages_whatever_their_capacities() {
+    on_both_back_ends(2, |world| {
+        for capacities in [[5000, 5000], [5000, 6000]] {
+            let peers = [(1 - world.rank(), capacities[world.rank()])];
+            let mut channels = Channel::connect(world, site(), Flow::Paired, &peers).unwrap();
+            (0..=255).for_each(|byte| swap(&mut channels, usize::from(byte) * 7919 % 5001, byte));
+        }
     });
 }

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use comm_core::internal::{Call, Channel, Site, agree};
+use comm_core::internal::{Call, Channel, Flow, Site, agree};
 use comm_core::testing::{Job, on_ranks};
 use comm_core::{Communicator, ErrorKind};
 use mpi::collective::SystemOperation;
@@ -73,7 +73,7 @@ fn handles_that_outlive_mpi_return_errors_and_drop_quietly() {
         let (site, mut kept) = (Site::here("a test"), None);
         let status = comm_core::run(|world| {
             let other = 1 - world.rank();
-            let mut channel = Channel::connect(world, site, &[(other, 8)])?.remove(0);
+            let mut channel = Channel::connect(world, site, Flow::Free, &[(other, 8)])?.remove(0);
             channel.expect()?;
             kept = Some((world.duplicate()?, channel, world.start_receive::<u8>(other, 0)?));
             Ok(())

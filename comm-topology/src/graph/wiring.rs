@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
-use comm_core::internal::{Channel, Site, Waiter, elements};
+use comm_core::internal::{Channel, Flow, Site, Waiter, elements};
 use comm_core::{Element, Result};
 
 use super::Graph;
@@ -138,7 +138,7 @@ impl<T: Element> Wiring<T> {
         let record = record_size::<T>(longest.min(limit.div_ceil(size_of::<T>())));
         let capacity = |lanes: &Lanes| record.saturating_mul(lanes.outward.edges.len()).min(limit);
         let wanted: Vec<_> = lanes.iter().map(|(&peer, lanes)| (peer, capacity(lanes))).collect();
-        let channels = Channel::connect(&graph.communicator, site, &wanted)?;
+        let channels = Channel::connect(&graph.communicator, site, Flow::Free, &wanted)?;
         Ok(Self {
             peers: channels.into_iter().zip(lanes.into_values()).collect(),
             own,
