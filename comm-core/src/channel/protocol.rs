@@ -10,7 +10,7 @@
 //!   pulled those cache lines over, so this saves the trip that would take them back for writing:
 //!   more than half the cost of a message.
 
-use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{self, Acquire, Release};
 
 pub(super) const SLOTS: u64 = 2;
 
