@@ -29,7 +29,8 @@ pub(crate) fn connect(
 
 /// The array's side of `block`, in bytes and in the message's order.
 fn strided(block: &Block, size: usize) -> Strided {
-    let block = block.clone().turned(true);
+    let mut block = block.clone();
+    block.turn(true);
     let axes = block.loops.iter().map(|level| (level.count, level.from * size as isize)).collect();
     Strided { offset: block.from * size, run: block.run * size, axes }
 }

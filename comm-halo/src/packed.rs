@@ -1,7 +1,7 @@
 //! The packed transport: one message per peer and round, over persistent channels.
 //!
 //! Peers send each other one message in every round, an empty one if cells flow only one way. That
-//! keeps them in step, so sending never waits for room, and a peer in the wrong kind of round is seen.
+//! hands the buffer back, so sending never waits for room, and shows a peer in the wrong kind of round.
 
 use comm_core::internal::{Channel, Flow, Site, Waiter, error, progress};
 use comm_core::{Communicator, Error, ErrorKind, Result};
@@ -79,7 +79,8 @@ pub(crate) struct Packed {
 
 impl Packed {
     pub(crate) fn connect(comm: &Communicator, site: Site, routes: Vec<Route>) -> Result<Self> {
-        let capacity = |route: &Route| (route.peer, route.owned_bytes.max(route.ghost_bytes + 1));
+        // The same at both ends, so that they can swap buffers.
+        let capacity = |route: &Route| (route.peer, route.owned_bytes.max(route.ghost_bytes) + 1);
         let capacities: Vec<_> = routes.iter().map(capacity).collect();
         let channels = Channel::connect(comm, site, Flow::Paired, &capacities)?;
         let peer = |(route, channel)| Peer { route, channel, awaited: false };

@@ -1,6 +1,7 @@
 //! The benchmarks, one file for each subject.
 
 mod collectives;
+mod halo;
 
 use crate::Suite;
 
@@ -8,5 +9,6 @@ use crate::Suite;
 pub fn all() -> Suite {
     let mut suite = Suite::default();
     collectives::register(&mut suite);
+    halo::register(&mut suite);
     suite
 }

@@ -1,5 +1,8 @@
 //! A box of cells to move, as a nest of loops around one contiguous run.
 
+/// The longest run that counts as the end of a row.
+pub(crate) const SHORT_RUN: usize = 4;
+
 /// One loop of a [`Block`], with its strides in cells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Loop {
@@ -42,15 +45,14 @@ impl Block {
         Self { to, ..self }.simplified()
     }
 
-    /// The same pairs, with the loops turned so that `to` rises in each of them, or falls.
-    pub(crate) fn turned(mut self, rising: bool) -> Self {
+    /// Turns the loops so that `to` rises in each of them, or falls. The pairs stay the same.
+    pub(crate) fn turn(&mut self, rising: bool) {
         for level in self.loops.iter_mut().filter(|level| (level.to > 0) != rising) {
             let turns = level.count as isize - 1;
             self.from = self.from.wrapping_add_signed(turns * level.from);
             self.to = self.to.wrapping_add_signed(turns * level.to);
             (level.from, level.to) = (-level.from, -level.to);
         }
-        self
     }
 
     /// The same pairs in the same order, with the longest run and the fewest loops.

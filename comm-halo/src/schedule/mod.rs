@@ -16,6 +16,7 @@ use comm_core::{ErrorKind, Result};
 use comm_topology::Tiling;
 
 use self::axis::{Axis, Span};
+use self::block::SHORT_RUN;
 pub(crate) use self::block::{Block, Loop};
 use crate::frame::{Frame, LIMIT};
 use crate::{Boundary, Side};
@@ -52,13 +53,8 @@ impl Part {
     /// Has the ends of rows visited from the last row to the first. Unpacking then begins where packing
     /// stopped, on the pages that the processor still has translations for.
     fn walk_ends_backwards(&mut self) {
-        let blocks = std::mem::take(&mut self.blocks).into_iter();
-        self.blocks = blocks
-            .map(|block| {
-                let long = block.run > 4;
-                block.turned(long)
-            })
-            .collect();
+        let ends = self.blocks.iter_mut().filter(|block| block.run <= SHORT_RUN);
+        ends.for_each(|block| block.turn(false));
     }
 }
 
