@@ -86,7 +86,11 @@ fn succeed(world: &Communicator, site: Site) -> ExitCode {
 
 fn fail(world: &Communicator, site: Site, cause: &(dyn StdError + 'static)) -> ExitCode {
     let chain = || successors(Some(cause), |&link| link.source());
-    let message = chain().map(ToString::to_string).collect::<Vec<_>>().join(": ");
+    // Some errors print their source themselves.
+    let add = |text: String, next: String| {
+        if text.contains(&next) { text } else { format!("{text}: {next}") }
+    };
+    let message = chain().map(ToString::to_string).reduce(add).unwrap_or_default();
     let peer_left = |error: &Error| error.kind() == ErrorKind::PeerLeft;
 
     if chain().filter_map(|link| link.downcast_ref()).any(peer_left) {

@@ -97,6 +97,17 @@ impl Datatype {
 
     fn repeat(&self, count: usize, stride: isize) -> Result<Self> {
         let (count, stride) = (int(count)?, stride as MPI_Aint);
+        // Open MPI 4.1 takes a stride of -1 byte for "none given", and steps forwards.
+        if stride == -1 {
+            let offsets: Vec<MPI_Aint> = (0..count).map(|index| -(index as MPI_Aint)).collect();
+            // SAFETY: there are `count` offsets, and the call makes a new datatype from a live one.
+            return unsafe {
+                let offsets = offsets.as_ptr();
+                Self::create(|new| {
+                    mpi!(MPI_Type_create_hindexed_block(count, 1, offsets, self.0, new))
+                })
+            };
+        }
         // SAFETY: the call makes a new datatype from a live one.
         unsafe { Self::create(|new| mpi!(MPI_Type_create_hvector(count, 1, stride, self.0, new))) }
     }
