@@ -14,10 +14,15 @@ use crate::process;
 /// Variables that the `mpi` crate's build prefers to `MPICC`.
 const PKG_CONFIG_VARIABLES: [&str; 2] = ["MPI_PKG_CONFIG", "CRAY_MPICH_DIR"];
 
+const OPEN_MPI: [Family; 2] = [Family::Orte, Family::Prte];
+
 /// Whose command line a launcher takes.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Family {
-    OpenMpi,
+    /// The launcher of Open MPI up to version 4.
+    Orte,
+    /// That of Open MPI 5.
+    Prte,
     /// MPICH's launcher, shared by its derivatives.
     Hydra,
     Other,
@@ -37,8 +42,8 @@ impl Mpi {
     /// The MPI that `--mpi` chooses, or else the package that would provide it.
     pub(crate) fn find(choice: Option<&str>) -> Result<Result<Self, Need>> {
         let compiler = match choice {
-            Some("openmpi") => packaged("openmpi", Family::OpenMpi).ok_or(Need::OpenMpi),
-            Some("mpich") => packaged("mpich", Family::Hydra).ok_or(Need::Mpich),
+            Some("openmpi") => packaged("openmpi", &OPEN_MPI).ok_or(Need::OpenMpi),
+            Some("mpich") => packaged("mpich", &[Family::Hydra]).ok_or(Need::Mpich),
             Some(prefix) => {
                 let compiler = path::absolute(prefix)?.join("bin/mpicc");
                 let shown = compiler.display();
@@ -55,9 +60,9 @@ impl Mpi {
                 // The `mpi` crate would silently build against some other MPI.
                 Some(name) => Ok(on_path(&name)
                     .with_context(|| format!("MPICC is {name:?}, which does not exist"))?),
-                None => on_path("mpicc")
-                    .or_else(|| packaged("openmpi", Family::OpenMpi))
-                    .ok_or(Need::OpenMpi),
+                None => {
+                    on_path("mpicc").or_else(|| packaged("openmpi", &OPEN_MPI)).ok_or(Need::OpenMpi)
+                }
             },
         };
         Ok(compiler.map(|compiler| Self::with_compiler(Some(compiler))))
@@ -111,8 +116,10 @@ pub(crate) fn prepended(first: &Path, variable: &str) -> OsString {
 }
 
 /// The wrapper of the MPI called `name`: the one on PATH, or Debian's, or Fedora's.
-fn packaged(name: &str, wanted: Family) -> Option<PathBuf> {
-    let fits = |compiler: &PathBuf| launcher_beside(compiler).is_some_and(|l| family(&l) == wanted);
+fn packaged(name: &str, wanted: &[Family]) -> Option<PathBuf> {
+    let fits = |compiler: &PathBuf| {
+        launcher_beside(compiler).is_some_and(|l| wanted.contains(&family(&l)))
+    };
     let candidates =
         [format!("mpicc.{name}"), format!("/usr/lib64/{name}/bin/mpicc"), "mpicc".into()];
     candidates.iter().filter_map(on_path).find(fits)
@@ -126,7 +133,8 @@ fn launcher_beside(compiler: &Path) -> Option<PathBuf> {
 fn family(launcher: &Path) -> Family {
     let version = process::read(Command::new(launcher).arg("--version").stderr(Stdio::null()));
     match version {
-        Ok(text) if text.contains("Open MPI") || text.contains("OpenRTE") => Family::OpenMpi,
+        Ok(text) if text.contains("OpenRTE") || text.contains("(Open MPI) 4.") => Family::Orte,
+        Ok(text) if text.contains("Open MPI") => Family::Prte,
         Ok(text) if text.contains("HYDRA") => Family::Hydra,
         _ => Family::Other,
     }

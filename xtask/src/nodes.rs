@@ -85,6 +85,10 @@ impl Nodes {
             ("OMPI_MCA_btl", "self,tcp"),
             ("OMPI_MCA_btl_tcp_if_include", "lo"),
         ]);
+        // Open MPI 5 refuses this; its daemons meet at this machine's own address instead.
+        if family == Family::Orte {
+            launcher.env("OMPI_MCA_oob_tcp_if_include", "lo");
+        }
         Ok(())
     }
 }

@@ -30,8 +30,6 @@ pub(crate) const ONE_MACHINE: &[(&str, &str)] = &[
     // Open MPI 5 calls it `sm`, and still knows the old name.
     ("OMPI_MCA_btl", "self,vader"),
     ("OMPI_MCA_osc", "sm"),
-    ("OMPI_MCA_oob_tcp_if_include", LOOPBACK),
-    ("PRTE_MCA_prte_if_include", LOOPBACK),
     // Open MPI 4 otherwise starts a daemon for a lone rank, and sleeps twice when a job aborts.
     ("OMPI_MCA_ess_singleton_isolated", "1"),
     ("OMPI_MCA_odls_base_sigkill_timeout", "0"),
