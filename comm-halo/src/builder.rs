@@ -2,13 +2,14 @@
 
 use std::marker::PhantomData;
 
-use comm_core::internal::{Call, Site, agree, error, try_vec};
+use bytemuck::allocation::try_zeroed_vec;
+use comm_core::internal::{Call, Site, agree, error, no_memory};
 use comm_core::{ErrorKind, Result};
 use comm_topology::{Decomposition, Wrap};
 
 use crate::frame::{Frame, LIMIT};
 use crate::halo::Unshared;
-use crate::message::{ALIGNMENT, Aligned};
+use crate::message::ALIGNMENT;
 use crate::packed::{Direction, Packed, Route};
 use crate::schedule::{Padding, Schedule};
 use crate::{Boundary, Elements, Halo, Side, datatypes};
@@ -164,7 +165,9 @@ impl<E: Copy, const D: usize> Builder<E, D> {
             _ => unreachable!("only constants are filled"),
         });
         let own = Route::new(rank, own, sizes)?;
-        let kept = try_vec(own.outgoing(Direction::Forward).1 / ALIGNMENT, Aligned::default())?;
+        // Zeroed pages take up no memory until a `start` writes them.
+        let (_, bytes) = own.outgoing(Direction::Forward);
+        let kept = try_zeroed_vec(bytes / ALIGNMENT).map_err(|()| no_memory(bytes, 1))?;
         let unshared = Unshared { copies: local, fills: fills.collect(), link: own.link, kept };
         let routes = peers.into_iter().map(|(peer, link)| Route::new(peer, link, sizes));
         Ok((frame, unshared, routes.collect::<Result<_>>()?))

@@ -8,6 +8,7 @@ use comm_collectives::op::Op;
 use comm_core::{Element, Result};
 
 use crate::frame::Extent;
+use crate::message::ALIGNMENT;
 
 /// The element types of a plan's fields: an [`Element`], or a tuple of up to twelve.
 ///
@@ -77,6 +78,10 @@ pub struct FieldType {
 
 impl FieldType {
     fn of<T>() -> Self {
+        const {
+            let fits = size_of::<T>() > 0 && align_of::<T>() <= ALIGNMENT;
+            assert!(fits, "an element has at least one byte, and an alignment of at most 16");
+        }
         Self { name: type_name::<T>(), size: size_of::<T>() }
     }
 }

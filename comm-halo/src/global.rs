@@ -4,8 +4,8 @@
 
 use std::ops::Range;
 
-use comm_core::internal::{Call, Site, agree, error, sparse_exchange};
-use comm_core::{Element, ErrorKind, Result};
+use comm_core::internal::{Call, Site, agree, check_rank, sparse_exchange, try_with_capacity};
+use comm_core::{Element, Result};
 
 use crate::frame::Frame;
 use crate::{Field, FieldMut, Halo, Region};
@@ -26,7 +26,7 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     #[track_caller]
     pub fn allocate<T: Element>(&self, value: T) -> Result<Vec<T>> {
         let call = Call::new(Site::here("Halo::allocate")).element::<T>();
-        let mut array = agree(self.tiles.communicator(), &call, reserved(self.frame.len))?;
+        let mut array = agree(self.tiles.communicator(), &call, try_with_capacity(self.frame.len))?;
         array.resize(self.frame.len, value);
         Ok(array)
     }
@@ -47,8 +47,8 @@ impl<E: Copy, const D: usize> Halo<E, D> {
         let call = Call::new(Site::here("Halo::gather")).element::<T>().number("root", root);
         let checked = self.global(root).and_then(|global| {
             let padded = padded.cells(self.frame.extent())?;
-            let array = reserved(if comm.rank() == root { global.len } else { 0 })?;
-            Ok((global, padded, array, reserved(largest_slab(global, self.owned()))?))
+            let array = try_with_capacity(if comm.rank() == root { global.len } else { 0 })?;
+            Ok((global, padded, array, try_with_capacity(largest_slab(global, self.owned()))?))
         });
         let (global, padded, mut array, mut mine) = agree(comm, &call, checked)?;
 
@@ -91,7 +91,12 @@ impl<E: Copy, const D: usize> Halo<E, D> {
                 return Ok((frame, &[][..], padded, Vec::new()));
             }
             let array = global.cells(frame.extent())?;
-            Ok((frame, array, padded, reserved(largest_slab(frame, Region::whole(frame)))?))
+            Ok((
+                frame,
+                array,
+                padded,
+                try_with_capacity(largest_slab(frame, Region::whole(frame)))?,
+            ))
         });
         let (global, array, padded, mut sorted) = agree(comm, &call, checked)?;
 
@@ -116,11 +121,7 @@ impl<E: Copy, const D: usize> Halo<E, D> {
 
     /// The layout of the global array at `root`.
     fn global(&self, root: usize) -> Result<Frame<D>> {
-        let size = self.tiles.communicator().size();
-        if root >= size {
-            let message = format!("root {root} is not one of the {size} ranks");
-            return Err(error(ErrorKind::InvalidArgument, message));
-        }
+        check_rank(self.tiles.communicator(), root)?;
         Frame::around(&self.tiles.tiling().shape().map(|n| 0..n), [(0, 0); D])
     }
 
@@ -144,13 +145,4 @@ fn slabs<const D: usize>(global: Frame<D>) -> impl Iterator<Item = Region<D>> {
 /// The most cells that `region` has in one slab.
 fn largest_slab<const D: usize>(global: Frame<D>, region: Region<D>) -> usize {
     slabs(global).map(|slab| region.within(slab.ranges()).len()).max().unwrap_or(0)
-}
-
-fn reserved<T>(len: usize) -> Result<Vec<T>> {
-    let mut cells = Vec::new();
-    cells.try_reserve_exact(len).map_err(|_| {
-        let message = format!("no memory for {len} cells of {} bytes", size_of::<T>());
-        error(ErrorKind::Limit, message)
-    })?;
-    Ok(cells)
 }

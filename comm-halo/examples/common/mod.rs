@@ -16,7 +16,8 @@ pub(crate) fn arguments<A: Parser>(world: &Communicator) -> Result<Option<A>, Bo
             }
             Ok(None)
         }
-        parsed => Ok(Some(parsed?)),
+        // As text, because clap's message already includes its source.
+        parsed => Ok(Some(parsed.map_err(|error| error.to_string())?)),
     }
 }
 

@@ -4,7 +4,7 @@ use comm_collectives::Collectives;
 use comm_core::testing::{Job, on_ranks};
 use comm_halo::Boundary::{Constant, Edge, Mirror};
 use comm_halo::Wrap::{Bounded, Periodic};
-use comm_halo::op::Sum;
+use comm_halo::op::{Named, Sum};
 use comm_halo::{Communicator, Decomposition, ErrorKind, Halo, Result, Side, Split, Transport};
 
 use crate::overlap::Torus;
@@ -122,6 +122,14 @@ fn mistakes_while_running(world: &Communicator) {
     halo.exchange(&mut fields).unwrap();
     assert_eq!(fields, (vec![3; 4], vec![4; 4]));
 
+    let mut halo = Halo::<(u8, f64), 1>::builder(&tiles).build().unwrap();
+    let mut fields = ([1, 2, 2, 1], [1.0; 4]);
+    let not_for_floats: Named = "bor".parse().unwrap();
+    let error = halo.reverse(&mut fields, not_for_floats).unwrap_err();
+    assert_eq!((error.kind(), fields.0), (ErrorKind::InvalidArgument, [1, 2, 2, 1]));
+    halo.reverse(&mut fields, Sum).unwrap();
+    assert_eq!(fields, ([1, 3, 3, 1], [1.0, 2.0, 2.0, 1.0]));
+
     // With a one-sided halo the two could each wait for the other, or each only send.
     for widths in [(1, 1), (1, 0), (0, 1)] {
         let mut halo = Halo::<i32, 1>::builder(&tiles).widths([widths]).build().unwrap();
@@ -149,4 +157,19 @@ fn mistakes_while_running(world: &Communicator) {
 fn wrong_lengths_opposite_directions_and_dropped_plans_are_errors() {
     on_ranks([3], mistakes_while_running);
     Job::on(3).env("COMM_SHARED_MEMORY", "0").run(mistakes_while_running);
+}
+
+#[test]
+fn the_watchdog_reports_a_reverse_exchange_against_datatypes() {
+    Job::on(2).env("COMM_TIMEOUT", "3").fails(
+        |world| {
+            let mut torus = Torus::new(world, 5, Transport::Datatypes);
+            let mut array = torus.stale(0);
+            match world.rank() {
+                0 => torus.halo.exchange(&mut array).unwrap(),
+                _ => torus.halo.reverse(&mut array, Sum).unwrap(),
+            }
+        },
+        |output| assert!(output.contains("halo exchange at comm-halo/tests/suite/misuse.rs")),
+    );
 }

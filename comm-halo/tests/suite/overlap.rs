@@ -106,6 +106,15 @@ fn split_exchanges(world: &Communicator) {
         plans_finish_in_any_order(world, &mut first, &mut second);
         poll_tells_when_the_neighbours_have_started(world, &mut first);
 
+        if transport == Transport::Packed && world.rank() == 1 {
+            first.assert_usable();
+        } else if transport == Transport::Packed {
+            // The split form meets the other rank's blocking one.
+            let mut array = first.stale(99);
+            first.halo.start(&array).unwrap().finish(&mut array).unwrap();
+            assert!(array == first.exchanged(99));
+        }
+
         // An early return drops the plan and the array in flight. The neighbours still get ghosts.
         let (mut array, expected) = (second.stale(4), second.exchanged(4));
         let pending = second.halo.start(&array).unwrap();
