@@ -30,8 +30,8 @@ pub(crate) fn show(workspace: &Workspace) -> Result<()> {
     println!(
         "\nConjugate gradients on a {SIZE} Poisson problem. The checksum covers every cell.\n"
     );
-    println!("        {:<36}   ordinary all-reduce (--plain)", "reproducible sums");
-    println!("ranks   {0}   {0}", format_args!("{:<18}  {:<16}", "residual", "checksum"));
+    println!("        {:<34}   ordinary all-reduce (--plain)", "reproducible sums");
+    println!("ranks   {0}   {0}", format_args!("{:<16}  {:<16}", "residual", "checksum"));
     let (mut reproducible, mut plain) = (HashSet::new(), HashSet::new());
     for ranks in RANKS {
         let draw = ["--png".as_ref(), picture.as_os_str()];
@@ -53,5 +53,5 @@ fn bits(line: &str) -> Result<String> {
         let value = line.split_whitespace().find_map(|word| word.strip_prefix(name));
         value.with_context(|| format!("poisson printed no {name} in {line:?}"))
     };
-    Ok(format!("{:<18}  {:<16}", field("residual=")?, field("checksum=")?))
+    Ok(format!("{:<16}  {:<16}", field("residual=")?, field("checksum=")?))
 }

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::mpi::{Family, Mpi, prepended};
-use crate::nodes::Nodes;
+use crate::nodes::{AGENT_PRELOAD, Nodes};
 use crate::process;
 use crate::settings::{ONE_MACHINE, PERMISSIONS, SHARED_CORES, suggest};
 use crate::workspace::{Workspace, root};
@@ -23,6 +23,8 @@ pub(crate) struct Launcher {
     nodes: Nodes,
     /// A library that makes MPICH 4 yield the core while it waits.
     yield_shim: Option<PathBuf>,
+    /// A library that gives each of Open MPI 5's fake nodes its own name.
+    hostname_shim: Option<PathBuf>,
 }
 
 /// How ranks get their cores.
@@ -42,9 +44,14 @@ impl Launcher {
             "--nodes needs the launcher of Open MPI or MPICH, not {}",
             mpi.launcher.display()
         );
-        let needs_shim = mpi.family == Family::Hydra && cfg!(target_os = "linux");
-        let yield_shim = needs_shim.then(|| build_yield_shim(&workspace.build)).transpose()?;
-        Ok(Self { mpi, nodes, yield_shim })
+        let shim = |name, needed: bool| {
+            let needed = needed && cfg!(target_os = "linux");
+            needed.then(|| build_shim(name, &workspace.build)).transpose()
+        };
+        let yield_shim = shim("yield_shim", mpi.family == Family::Hydra)?;
+        let hostname_shim =
+            shim("hostname_shim", mpi.family == Family::Prte && nodes.count.is_some())?;
+        Ok(Self { mpi, nodes, yield_shim, hostname_shim })
     }
 
     /// The launcher with its options; the program and its arguments are to follow.
@@ -67,15 +74,17 @@ impl Launcher {
                 command.env("LD_PRELOAD", prepended(shim, "LD_PRELOAD"));
             }
         }
+        command.envs(self.hostname_shim.iter().map(|shim| (AGENT_PRELOAD, shim)));
         self.nodes.fake(&mut command, self.mpi.family, ranks)?;
         command.arg("-n").arg(ranks.to_string());
         Ok(command)
     }
 }
 
-fn build_yield_shim(directory: &Path) -> Result<PathBuf> {
-    let source = root().join("xtask/assets/yield_shim.rs");
-    let library = directory.join("libyield_shim.so");
+/// Builds a file of `xtask/assets` into a library to preload.
+fn build_shim(name: &str, directory: &Path) -> Result<PathBuf> {
+    let source = root().join(format!("xtask/assets/{name}.rs"));
+    let library = directory.join(format!("lib{name}.so"));
     let modified = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
     if modified(&library) < modified(&source) {
         // Built aside and renamed, because another job may be loading the old one.

@@ -14,6 +14,8 @@ use crate::settings::SESSION_DIRECTORIES;
 
 /// The hidden task that stands in for `ssh`.
 pub(crate) const AGENT_TASK: &str = "remote-shell";
+/// Names a library for that task to preload, which reads the host's name from `XTASK_FAKE_HOST`.
+pub(crate) const AGENT_PRELOAD: &str = "XTASK_AGENT_PRELOAD";
 
 #[derive(Debug, Clone, Copy, Default, clap::Args, Serialize, Deserialize)]
 pub(crate) struct Nodes {
@@ -103,6 +105,11 @@ pub(crate) fn become_remote_shell(host: &OsStr, words: &[OsString]) -> Error {
     // The words are Open MPI's own command for its daemon, quoted for a remote shell.
     let mut shell = Command::new("sh");
     shell.arg("-c").arg(words.join(" ".as_ref())).env("TMPDIR", &directory);
+    if let Some(shim) = env::var_os(AGENT_PRELOAD) {
+        shell
+            .env("LD_PRELOAD", prepended(shim.as_ref(), "LD_PRELOAD"))
+            .env("XTASK_FAKE_HOST", host);
+    }
     shell.envs(SESSION_DIRECTORIES.map(|name| (name, &directory))).exec().into()
 }
 
