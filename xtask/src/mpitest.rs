@@ -116,7 +116,9 @@ fn launcher(ranks: &OsStr) -> Result<Command> {
     let mut command = callback.launcher.command(ranks, Cores::Shared)?;
     if let Some(logs) = callback.valgrind_logs {
         let suppressions = root().join("xtask/assets/valgrind.supp");
-        command.args(["valgrind", "--quiet", "--fair-sched=yes", "--num-callers=40"]).args([
+        // Valgrind reads the symbols of every library, and hwloc's plug-ins load dozens.
+        suggest(&mut command, &[("HWLOC_PLUGINS_PATH", "")]);
+        command.args(["valgrind", "--quiet", "--read-inline-info=no", "--num-callers=40"]).args([
             format!("--error-markers={VALGRIND_ERROR},"),
             format!("--suppressions={}", suppressions.display()),
             format!("--log-file={}/%p.log", logs.display()),
