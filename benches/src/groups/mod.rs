@@ -2,6 +2,7 @@
 
 mod collectives;
 mod halo;
+mod poisson;
 
 use crate::Suite;
 
@@ -10,5 +11,6 @@ pub fn all() -> Suite {
     let mut suite = Suite::default();
     collectives::register(&mut suite);
     halo::register(&mut suite);
+    poisson::register(&mut suite);
     suite
 }

@@ -4,7 +4,7 @@ use comm_collectives::{Collectives, op::Sum};
 use comm_halo::{Communicator, Decomposition, Halo, Result, Wrap::Bounded};
 use comm_reproducible::ExactSum;
 
-use super::kernels::{apply, local_dot, update};
+use super::kernels::{apply, descend, row_dot, turn};
 use super::problem::Problem;
 
 /// The one choice that decides whether the answer depends on the number of ranks.
@@ -14,10 +14,14 @@ enum Sums {
 }
 
 impl Sums {
-    fn dot(&mut self, halo: &Halo<f64, 2>, x: &[f64], y: &[f64]) -> Result<f64> {
+    fn dot<'a>(
+        &mut self,
+        x: impl Iterator<Item = &'a [f64]>,
+        y: impl Iterator<Item = &'a [f64]>,
+    ) -> Result<f64> {
         match self {
-            Self::Reproducible(exact) => exact.dot(halo.owned_rows(x), halo.owned_rows(y)),
-            Self::Plain(world) => world.all_reduce(&local_dot(halo.owned(), x, y), Sum),
+            Self::Reproducible(exact) => exact.dot(x, y),
+            Self::Plain(world) => world.all_reduce(&x.zip(y).map(row_dot).sum::<f64>(), Sum),
         }
     }
 }
@@ -54,27 +58,22 @@ impl Solver {
                 u[at] = problem.solution(cell);
             }
         }
-        apply(halo.owned(), &u, &mut r);
+        apply(&halo, &u, &mut r).for_each(drop);
         for (cell, at) in halo.owned().cells() {
             r[at] = problem.source(cell) - r[at];
         }
         p.copy_from_slice(&r);
-        let rr = sums.dot(&halo, &r, &r)?;
+        let rr = sums.dot(halo.owned_rows(&r), halo.owned_rows(&r))?;
         Ok(Self { halo, sums, u, r, rr, p, ap })
     }
 
     pub(crate) fn step(&mut self) -> Result<()> {
         let Self { halo, sums, u, r, rr, p, ap } = self;
-        let tile = halo.owned();
-
         halo.exchange(p)?;
-        apply(tile, p, ap);
-        let alpha = *rr / sums.dot(halo, p, ap)?;
-        update(tile, u, p, |u, p| u + alpha * p);
-        update(tile, r, ap, |r, ap| r - alpha * ap);
-        let next = sums.dot(halo, r, r)?;
-        let beta = next / *rr;
-        update(tile, p, r, |p, r| r + beta * p);
+        let alpha = *rr / sums.dot(halo.owned_rows(p), apply(halo, p, ap))?;
+        descend(halo, alpha, ap, r);
+        let next = sums.dot(halo.owned_rows(r), halo.owned_rows(r))?;
+        turn(halo, [alpha, next / *rr], r, p, u);
         *rr = next;
         Ok(())
     }
