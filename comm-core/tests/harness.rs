@@ -1,8 +1,10 @@
 //! The test harness must fail whenever a job did not do what the test says.
 
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
 use std::panic::{UnwindSafe, catch_unwind};
 use std::path::PathBuf;
-use std::process::{self, ExitCode};
+use std::process::{self, Command, ExitCode, Stdio};
 use std::time::Duration;
 use std::{env, fs, hint, thread};
 
@@ -80,6 +82,25 @@ fn a_hang_fails_the_test_and_leaves_no_process() {
         let gone = test_kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap()).is_err();
         assert!(gone || zombie, "process {pid} is still running");
     }
+}
+
+#[test]
+fn a_rank_that_outlives_its_launcher_fails_the_test() {
+    // The rank starts a copy of itself, which joins the job but which no launcher knows.
+    let main = || {
+        if env::var_os("STRAY").is_some() {
+            println!("joined");
+            thread::sleep(Duration::MAX);
+        }
+        let mut copy = Command::new(env::current_exe().unwrap());
+        copy.args(env::args_os().skip(1)).env("STRAY", "1").process_group(0);
+        let output = copy.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap().stdout;
+        BufReader::new(output.unwrap()).lines().find(|line| line.as_ref().unwrap() == "joined");
+        ExitCode::SUCCESS
+    };
+    let message = failure(|| Job::on(1).timeout(Duration::from_secs(6)).launch(main, |_| {}));
+    // MPICH's launcher waits for the sockets that the copy inherited.
+    assert!(message.contains("left a rank running") || message.contains("timed out"), "{message}");
 }
 
 #[test]

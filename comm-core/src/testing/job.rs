@@ -8,7 +8,7 @@ use std::panic::Location;
 use std::process::{self, ExitCode};
 use std::time::Duration;
 
-use super::launcher::{relaunch, supervise};
+use super::launcher::{Exit, relaunch, supervise};
 use super::roll::{Mark, Roll};
 use super::settings::suggest;
 use crate::Communicator;
@@ -166,12 +166,14 @@ impl Job {
         let mut command = relaunch(self.ranks, scratch.path())?;
         suggest(&mut command, &[("COMM_TIMEOUT", &watchdog)]);
         command.envs(self.env.iter().cloned()).env(JOB, name).env(ROLL, scratch.path());
-        let (status, output) = supervise(&mut command, &roll, timeout)?;
+        let (exit, output) = supervise(&mut command, &roll, timeout)?;
 
-        let success = status.is_some_and(|status| status.success());
+        let success = matches!(exit, Exit::Alone(status) if status.success());
         let arrived = roll.count(Mark::Arrived);
-        let fault = if status.is_none() {
+        let fault = if let Exit::TimedOut = exit {
             Some(format!("timed out after {timeout:?}"))
+        } else if let Exit::LeavingRanks = exit {
+            Some("ended, but left a rank running".into())
         } else if roll.count(Mark::WrongWorld) > 0 {
             Some("got a world of another size: COMM_MPIRUN must name this MPI's launcher".into())
         } else if arrived == 0 || (success && arrived != self.ranks) {

@@ -60,13 +60,19 @@ fn linked_prefix() -> Option<PathBuf> {
     Some(library.parent()?.parent()?.to_owned())
 }
 
-/// Runs `command`, and returns its status (`None` if it timed out) and all that it printed.
-/// No rank outlives the call.
+/// How a launcher ended.
+pub(super) enum Exit {
+    Alone(ExitStatus),
+    LeavingRanks,
+    TimedOut,
+}
+
+/// Runs `command`, and returns how it ended and all that it printed. No rank outlives the call.
 pub(super) fn supervise(
     command: &mut Command,
     roll: &Roll,
     timeout: Duration,
-) -> io::Result<(Option<ExitStatus>, String)> {
+) -> io::Result<(Exit, String)> {
     let log_path = roll.0.join("output");
     let log = File::options().create(true).append(true).open(&log_path)?;
     let lifeline = roll.hold_lifeline()?;
@@ -79,6 +85,7 @@ pub(super) fn supervise(
     let pid = Pid::from_child(&launcher);
     let mut ended = || !matches!(launcher.try_wait(), Ok(None));
     let in_time = within(timeout, &mut ended);
+    let left_ranks = in_time && !within(GRACE, || !roll.anyone_alive());
     lifeline.unlock()?;
     // A launcher that sees its ranks die removes their files; one that is killed cannot.
     for signal in [Signal::TERM, Signal::KILL] {
@@ -90,7 +97,12 @@ pub(super) fn supervise(
     within(GRACE, || !roll.anyone_alive());
 
     let output = String::from_utf8_lossy(&fs::read(log_path)?).replace("\nrunning 1 test\n", "");
-    Ok((in_time.then_some(status), output))
+    let exit = match (in_time, left_ranks) {
+        (false, _) => Exit::TimedOut,
+        (true, true) => Exit::LeavingRanks,
+        (true, false) => Exit::Alone(status),
+    };
+    Ok((exit, output))
 }
 
 /// Whether `done` comes true within `limit`.
