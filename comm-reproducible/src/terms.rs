@@ -128,7 +128,7 @@ where
 {
     fn feed(self, sink: impl Sink<T>) -> Result<()> {
         let Self(mut pairs, f) = self;
-        let taken = sink.take(pairs.by_ref().map(|(x, y)| Computed(x, y, &f)));
+        let taken = sink.take(Pieces(&mut pairs, |(x, y)| Computed(x, y, &f)));
         pairs.check_lengths().and(taken)
     }
 }
@@ -139,8 +139,20 @@ where
     Y: Iterator<Item = &'a [T]>,
 {
     fn feed(mut self, sink: impl Sink<T>) -> Result<()> {
-        let taken = sink.take(self.by_ref().map(|(x, y)| Products(x, y)));
+        let taken = sink.take(Pieces(&mut self, |(x, y)| Products(x, y)));
         self.check_lengths().and(taken)
+    }
+}
+
+/// `by_ref().map(..)`, but always inlined. A piece that is returned through memory stalls the loop.
+struct Pieces<'a, I, F>(&'a mut I, F);
+
+impl<P, I: Iterator, F: Fn(I::Item) -> P> Iterator for Pieces<'_, I, F> {
+    type Item = P;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<P> {
+        self.0.next().map(&self.1)
     }
 }
 

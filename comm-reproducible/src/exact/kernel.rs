@@ -1,158 +1,298 @@
-//! The exact sum's fast path: cuts a block of terms into a few slices that add without error.
+//! The exact sum's fast path: cuts terms into a few slices that add without error.
 //!
 //! A slice's running sum starts at 1.5 times a power of two far above the terms. Adding a term
 //! rounds it to the sum's last place. What was lost is recovered exactly and goes on to the next
-//! slice, 44 bits further down. If the first sum never leaves its binade and the last loses
-//! nothing, the distances that the sums have moved are the block's exact total. Both conditions
-//! are checked along the way, so the slices that suited one block can be tried on the next
-//! without looking at it first.
+//! slice, 42 bits further down. If the first sum never leaves its binade and the last loses
+//! nothing, the distances that the sums have moved are the exact total. Both conditions are
+//! checked along the way, so a window of slices can be tried on a block without looking at it
+//! first, and the running sums carry on from one row to the next.
 
 use std::hint::black_box;
 
 use super::total::Total;
+use crate::number::Float;
 use crate::piece::{Piece, Stored};
-use crate::simd::{Backend, ExactSimd, Load, dispatch, lanes};
+use crate::simd::{Backend, ExactSimd, Load, MAX_LANES, dispatch, lanes};
 
-/// A block has 2 to this power vectors.
-const BLOCK_BITS: u32 = 7;
-/// How far the exponent of a running sum lies above that of the largest value it is given.
-const HEADROOM: u32 = BLOCK_BITS + 3;
-/// The distance between slices. What one loses is at most 2^-53 of its power of two, and a block
-/// of that must move the next by less than half of its own.
-const SLICE_BITS: u32 = 53 - BLOCK_BITS - 2;
+/// The running sums take 2 to this power vectors before they must be emptied into the total.
+const RUN_BITS: u32 = 9;
+const RUN: usize = 1 << RUN_BITS;
+/// How far the exponent of the first sum lies above that of the largest term.
+const HEADROOM: u32 = RUN_BITS + 3;
+/// The distance between slices. What one loses is at most 2^-53 of its power of two, and a run of
+/// that must move the next by less than half of its own.
+const SLICE_BITS: u32 = 53 - RUN_BITS - 2;
 /// Blocks that need more slices are added term by term.
-const MAX_SLICES: u32 = 8;
-/// After this many blocks, a window of over two slices is measured again, in case fewer will do.
-const WIDE_WINDOW_BLOCKS: u32 = 16;
+const MAX_SLICES: usize = 8;
 const MAX_FINITE_EXPONENT: u32 = 2046;
+/// A window is guessed from this many terms.
+const SAMPLE: usize = 32;
+/// After so many runs a window is guessed afresh, in case fewer slices will do by now.
+const RUNS_PER_WINDOW: usize = 16;
+/// Terms that are computed or widened reach the slices through a buffer of this length.
+const BUFFER: usize = 512;
+
+/// Keeps vectors from straddling cache lines.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Aligned<const N: usize>([f64; N]);
+
+/// Adds pieces to a total, which is complete after [`finish`](Self::finish).
+pub(super) struct Adder<'a> {
+    backend: Backend,
+    slices: Slices<'a>,
+    buffer: Option<Aligned<BUFFER>>,
+}
+
+impl<'a> Adder<'a> {
+    #[inline]
+    pub(super) fn new(backend: Backend, total: &'a mut Total) -> Self {
+        let sums = [Aligned([0.0; MAX_LANES]); MAX_SLICES];
+        Self { backend, slices: Slices { total, window: None, sums, vectors: 0, runs: 0 }, buffer: None }
+    }
+
+    #[inline(always)]
+    pub(super) fn add<T: Float>(&mut self, piece: impl Piece<T>) {
+        if piece.len() < MAX_LANES {
+            self.slices.total.add_each(piece);
+        } else if let Some(stored) = piece.stored().and_then(T::as_f64) {
+            self.slices.add(self.backend, stored);
+        } else {
+            self.add_buffered(&piece);
+        }
+    }
+
+    fn add_buffered<T: Float>(&mut self, piece: &impl Piece<T>) {
+        let Aligned(buffer) = self.buffer.get_or_insert_with(|| Aligned([0.0; BUFFER]));
+        for part in piece.parts(BUFFER) {
+            let buffer = &mut buffer[..part.len()];
+            dispatch!(self.backend, |_simd| part.write_to(buffer));
+            self.slices.add(self.backend, Stored::Values(buffer));
+        }
+    }
+
+    pub(super) fn finish(&mut self) {
+        self.slices.restart(None);
+    }
+}
 
 /// The bits that the slices cover. It affects speed only.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Window {
+#[derive(Clone, Copy)]
+struct Window {
     /// The biased exponent of the first running sum.
     top: u32,
-    slices: u32,
-    blocks: u32,
+    slices: usize,
 }
 
-/// Adds the terms to `total`.
-pub(super) fn add(backend: Backend, total: &mut Total, terms: Stored<f64>) {
-    match &terms {
-        Stored::Values(terms) => dispatch!(backend, |simd| add_vectors(simd, total, *terms)),
-        Stored::Products(terms) => dispatch!(backend, |simd| add_vectors(simd, total, *terms)),
-    }
-}
-
-#[inline(always)]
-fn add_vectors<S: ExactSimd>(simd: S, total: &mut Total, terms: impl Load<f64>) {
-    let (body, tail) = terms.split_at(terms.len() / S::LANES * S::LANES);
-    for block in body.parts(S::LANES << BLOCK_BITS) {
-        add_block(simd, total, block);
-    }
-    total.add_each(tail);
-}
-
-#[inline(always)]
-fn add_block<S: ExactSimd>(simd: S, total: &mut Total, block: impl Load<f64>) {
-    let mut guess = total.window.take();
-    loop {
-        let window = match guess {
-            Some(window) => window,
-            None => match measure(block) {
-                Spread::Within(window) => window,
-                Spread::Wide => return total.add_scattered(block),
-                Spread::NotFinite => return total.add_each(block),
-            },
-        };
-        let added = match window.slices {
-            ..=2 => try_slices::<S, 2>(simd, total, block, window.top),
-            3 => try_slices::<S, 3>(simd, total, block, window.top),
-            4 | 5 => try_slices::<S, 5>(simd, total, block, window.top),
-            _ => try_slices::<S, { MAX_SLICES as usize }>(simd, total, block, window.top),
-        };
-        if added {
-            let keep = window.slices <= 2 || window.blocks < WIDE_WINDOW_BLOCKS;
-            total.window =
-                keep.then_some(Window { blocks: window.blocks.wrapping_add(1), ..window });
-            return total.note_signs(block);
+impl Window {
+    /// The window that is sure to hold a run of such terms.
+    #[inline(always)]
+    fn around(terms: impl Piece<f64>) -> Result<Self, Unfit> {
+        let terms = terms.part(0, terms.len());
+        let (mut largest, mut smallest) = (0, u64::MAX);
+        for index in 0..terms.len() {
+            let magnitude = terms.get(index).to_bits() << 1;
+            largest = largest.max(magnitude);
+            // Zero wraps around and so does not count.
+            smallest = smallest.min(magnitude.wrapping_sub(1));
         }
-        assert!(guess.take().is_some(), "exact sums need the default floating-point environment");
+        let (largest, smallest) = ((largest >> 53) as u32, (smallest >> 53) as u32);
+        if largest > MAX_FINITE_EXPONENT {
+            return Err(Unfit::NotFinite);
+        }
+        let top = largest.max(1) + HEADROOM;
+        // The last running sum must have an exponent no larger than that of any term.
+        let slices = match 1 + top.saturating_sub(smallest.max(1)).div_ceil(SLICE_BITS) as usize {
+            ..=2 => 2,
+            3 => 3,
+            4 | 5 => 5,
+            6..=MAX_SLICES => MAX_SLICES,
+            _ => return Err(Unfit::Wide),
+        };
+        if top > MAX_FINITE_EXPONENT { Err(Unfit::Wide) } else { Ok(Self { top, slices }) }
+    }
+
+    #[inline(always)]
+    fn exponent(self, slice: usize) -> u32 {
+        self.top.saturating_sub(slice as u32 * SLICE_BITS).max(1)
+    }
+
+    /// Where a running sum starts: in the middle of its binade.
+    #[inline(always)]
+    fn origin(self, slice: usize) -> f64 {
+        f64::from_bits(u64::from(self.exponent(slice)) << 52 | 1 << 51)
     }
 }
 
-enum Spread {
-    Within(Window),
+#[derive(Clone, Copy)]
+enum Unfit {
     Wide,
     NotFinite,
 }
 
-/// Finds a window that is sure to hold the block.
-#[inline(always)]
-fn measure(block: impl Piece<f64>) -> Spread {
-    let block = block.part(0, block.len());
-    let (mut largest, mut smallest) = (0, u64::MAX);
-    for index in 0..block.len() {
-        let magnitude = block.get(index).to_bits() << 1;
-        largest = largest.max(magnitude);
-        // Zero wraps around and so does not count.
-        smallest = smallest.min(magnitude.wrapping_sub(1));
+struct Slices<'a> {
+    total: &'a mut Total,
+    window: Option<Window>,
+    sums: [Aligned<MAX_LANES>; MAX_SLICES],
+    /// How many vectors the sums have taken, and how many runs have been started.
+    vectors: usize,
+    runs: usize,
+}
+
+impl Slices<'_> {
+    /// Not generic, so that the kernels are compiled once, here, and not in each user's crate.
+    fn add(&mut self, backend: Backend, terms: Stored<f64>) {
+        match &terms {
+            Stored::Values(terms) => self.add_blocks(backend, terms),
+            Stored::Products(terms) => self.add_blocks(backend, terms),
+        }
     }
-    let (largest, smallest) = ((largest >> 53) as u32, (smallest >> 53) as u32);
-    let top = largest.max(1) + HEADROOM;
-    // The last running sum must have an exponent no larger than that of any term.
-    let slices = 1 + top.saturating_sub(smallest.max(1)).div_ceil(SLICE_BITS);
-    if largest > MAX_FINITE_EXPONENT {
-        Spread::NotFinite
-    } else if top > MAX_FINITE_EXPONENT || slices > MAX_SLICES {
-        Spread::Wide
-    } else {
-        Spread::Within(Window { top, slices, blocks: 0 })
+
+    #[inline(always)]
+    fn add_blocks(&mut self, backend: Backend, terms: &impl Load<f64>) {
+        // A row usually fits into the run under way.
+        if !self.try_add(backend, terms) {
+            self.add_in_new_runs(backend, terms);
+        }
+    }
+
+    #[inline(never)]
+    fn add_in_new_runs(&mut self, backend: Backend, terms: &impl Load<f64>) {
+        for block in terms.parts(RUN * backend.lanes()) {
+            if block.len() < MAX_LANES {
+                return self.total.add_each(block);
+            }
+            self.runs += 1;
+            let measure = |terms| dispatch!(backend, |_simd| Window::around(terms));
+            let guess = self.window.filter(|_| !self.runs.is_multiple_of(RUNS_PER_WINDOW));
+            self.restart(guess.or_else(|| measure(block.part(0, block.len().min(SAMPLE))).ok()));
+            if self.try_add(backend, &block) {
+                continue;
+            }
+            let measured = measure(block);
+            self.restart(measured.ok());
+            match measured {
+                Ok(_) => {
+                    let added = self.try_add(backend, &block);
+                    assert!(added, "exact sums need the processor's default rounding mode");
+                }
+                Err(Unfit::Wide) => self.total.add_scattered(block),
+                Err(Unfit::NotFinite) => self.total.add_each(block),
+            }
+        }
+    }
+
+    /// Ends the run, by adding to the total how far each sum has moved, and starts the next.
+    fn restart(&mut self, next: Option<Window>) {
+        if let (Some(window), 1..) = (self.window, std::mem::take(&mut self.vectors)) {
+            for (slice, Aligned(sum)) in self.sums[..window.slices].iter().enumerate() {
+                let origin = window.origin(slice).to_bits() as i64;
+                let places = sum.iter().map(|lane| lane.to_bits() as i64 - origin).sum();
+                self.total.add_scaled(places, window.exponent(slice) - 1);
+            }
+        }
+        self.window = next;
+        let Some(window) = next else { return };
+        for (slice, Aligned(sum)) in self.sums[..window.slices].iter_mut().enumerate() {
+            sum.fill(window.origin(slice));
+        }
+    }
+
+    /// Adds the block if the run has room and its window holds it, and says whether it did.
+    #[inline(always)]
+    fn try_add(&mut self, backend: Backend, block: &impl Load<f64>) -> bool {
+        let Some(window) = self.window else { return false };
+        let added = match window.slices {
+            2 => dispatch!(backend, |simd| self.try_slices::<_, 2>(simd, window, *block)),
+            3 => dispatch!(backend, |simd| self.try_slices::<_, 3>(simd, window, *block)),
+            5 => dispatch!(backend, |simd| self.try_slices::<_, 5>(simd, window, *block)),
+            _ => dispatch!(backend, |simd| self.try_slices::<_, MAX_SLICES>(simd, window, *block)),
+        };
+        if added {
+            self.total.note_signs(*block);
+        }
+        added
+    }
+
+    #[inline(always)]
+    fn try_slices<S: ExactSimd, const N: usize>(
+        &mut self,
+        simd: S,
+        window: Window,
+        block: impl Load<f64>,
+    ) -> bool {
+        let vectors = self.vectors + block.len().div_ceil(S::LANES);
+        if vectors > RUN || block.len() < S::LANES {
+            return false;
+        }
+        let zero = simd.splat(0.0);
+        let mut run = Run::<S, N> {
+            sums: [zero; N],
+            origin: simd.splat(window.origin(0)),
+            // The compiler would turn a multiplication by a visible one back into a subtraction.
+            one: simd.splat(black_box(1.0)),
+            moved: zero,
+            lost: zero,
+        };
+        for (sum, stored) in run.sums.iter_mut().zip(&self.sums) {
+            *sum = stored.0.as_slice().load(simd, 0);
+        }
+        let mut unread = block.part(0, block.len());
+        while unread.len() >= 2 * S::LANES {
+            run.add(simd, unread.load(simd, 0));
+            run.add(simd, unread.load(simd, 1));
+            unread = unread.split_at(2 * S::LANES).1;
+        }
+        if unread.len() >= S::LANES {
+            run.add(simd, unread.load(simd, 0));
+        }
+        if let tail @ 1.. = block.len() % S::LANES {
+            let overlapping = block.part(block.len() - S::LANES, S::LANES).load(simd, 0);
+            run.add(simd, simd.keep_last(tail, overlapping));
+        }
+        if !run.is_exact(simd) {
+            return false;
+        }
+        for (sum, stored) in run.sums.iter().zip(&mut self.sums) {
+            stored.0[..S::LANES].copy_from_slice(lanes(sum));
+        }
+        self.vectors = vectors;
+        true
     }
 }
 
-/// Adds the block to `total` if `N` slices from `top` down hold it, and says whether they did.
-#[inline(always)]
-fn try_slices<S: ExactSimd, const N: usize>(
-    simd: S,
-    total: &mut Total,
-    block: impl Load<f64>,
-    top: u32,
-) -> bool {
-    let exponent = |slice: usize| top.saturating_sub(slice as u32 * SLICE_BITS).max(1);
-    let origin = |slice: usize| u64::from(exponent(slice)) << 52 | 1 << 51;
-    // The compiler would turn a multiplication by a visible one back into a subtraction.
-    let one = simd.splat(black_box(1.0));
-    let mut sums = [one; N];
-    for (slice, sum) in sums.iter_mut().enumerate() {
-        *sum = simd.splat(f64::from_bits(origin(slice)));
-    }
-    let first = sums[0];
-    let (mut moved, mut lost) = (simd.splat(0.0), simd.splat(0.0));
+/// The running sums in registers.
+struct Run<S: ExactSimd, const N: usize> {
+    sums: [S::Vector; N],
+    origin: S::Vector,
+    one: S::Vector,
+    /// The bits in which the first sum has ever differed from its origin.
+    moved: S::Vector,
+    /// The bits in which what the last sum took has ever differed from what it was given.
+    lost: S::Vector,
+}
 
-    let mut unread = block.part(0, block.len());
-    while unread.len() >= S::LANES {
-        let mut rest = unread.load(simd, 0);
-        unread = unread.split_at(S::LANES).1;
-        for (slice, sum) in sums.iter_mut().enumerate() {
+impl<S: ExactSimd, const N: usize> Run<S, N> {
+    #[inline(always)]
+    fn add(&mut self, simd: S, mut rest: S::Vector) {
+        for (slice, sum) in self.sums.iter_mut().enumerate() {
             let before = std::mem::replace(sum, simd.add(*sum, rest));
-            let taken = simd.sub_on_multiplier(*sum, before, one);
+            let taken = simd.sub_on_multiplier(*sum, before, self.one);
             if slice + 1 < N {
                 rest = simd.sub(rest, taken);
             } else {
-                lost = simd.or_difference(lost, rest, taken);
+                self.lost = simd.or_difference(self.lost, rest, taken);
             }
         }
-        moved = simd.or_difference(moved, sums[0], first);
+        self.moved = simd.or_difference(self.moved, self.sums[0], self.origin);
     }
 
-    let any = |vector: &S::Vector| lanes::<_, u64>(vector).iter().fold(0, |any, bits| any | bits);
-    // A difference in sign alone is one between two zeros.
-    if any(&moved) >> 52 != 0 || any(&lost) << 1 != 0 {
-        return false;
+    #[inline(always)]
+    fn is_exact(&self, simd: S) -> bool {
+        let left_binade = simd.and(self.moved, simd.splat(f64::NEG_INFINITY));
+        // A loss of the sign alone is the difference between two zeros.
+        let lost = simd.and(self.lost, simd.splat(f64::from_bits(!0 >> 1)));
+        let trouble = simd.or_difference(left_binade, lost, simd.splat(0.0));
+        lanes::<_, u64>(&trouble).iter().fold(0, |any, bits| any | bits) == 0
     }
-    for (slice, sum) in sums.iter().enumerate() {
-        let steps = lanes::<_, i64>(sum).iter().map(|bits| bits - origin(slice) as i64).sum();
-        total.add_scaled(steps, exponent(slice) - 1);
-    }
-    true
 }

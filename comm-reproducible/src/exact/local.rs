@@ -2,6 +2,7 @@
 
 use comm_core::Result;
 
+use super::kernel::Adder;
 use super::total::Total;
 use crate::Float;
 use crate::engine::Engine;
@@ -17,18 +18,21 @@ impl<T: Float> Sink<T> for Local<'_> {
     fn take(self, mut pieces: impl Iterator<Item: Piece<T>>) -> Result<()> {
         #[cfg(feature = "rayon")]
         let mut terms = 0usize;
+        let mut adder = Adder::new(self.engine.backend, self.total);
         while let Some(piece) = pieces.next() {
             #[cfg(feature = "rayon")]
             if !self.engine.threads.is_serial() {
                 // The number of terms shows only as the rows go by.
                 terms = terms.saturating_add(piece.len());
                 if terms >= crate::Threads::MIN_TERMS {
+                    adder.finish();
                     self.take_on_threads(std::iter::once(piece).chain(pieces));
-                    break;
+                    return Ok(());
                 }
             }
-            self.total.add_piece(self.engine.backend, piece);
+            adder.add(piece);
         }
+        adder.finish();
         Ok(())
     }
 }
@@ -46,7 +50,9 @@ impl Local<'_> {
 
         let add = |tasks: &[Option<P>]| {
             let mut total = Total::EMPTY;
-            tasks.iter().flatten().for_each(|&piece| total.add_piece(self.engine.backend, piece));
+            let mut adder = Adder::new(self.engine.backend, &mut total);
+            tasks.iter().flatten().for_each(|&piece| adder.add(piece));
+            adder.finish();
             total
         };
         let merge = |mut left: Total, right| {

@@ -4,10 +4,8 @@ use comm_core::internal::error;
 use comm_core::{ErrorKind, Result};
 
 use super::digits::{ADDITIONS, DIGITS, Digits, decompose};
-use super::kernel::{self, Window};
 use crate::number::Float;
-use crate::piece::{Piece, Stored};
-use crate::simd::{Backend, dispatch};
+use crate::piece::Piece;
 
 const POSITIVE_INFINITY: u8 = 1;
 const NEGATIVE_INFINITY: u8 = 2;
@@ -15,21 +13,15 @@ const NAN: u8 = POSITIVE_INFINITY | NEGATIVE_INFINITY;
 const NEGATIVE_ZERO: u8 = 4;
 const OTHER_FINITE: u8 = 8;
 
-/// Terms that are computed or widened reach the kernel through a buffer of this length.
-const BUFFER: usize = 512;
-/// Fewer terms than this are added one by one.
-const MIN_SIMD_TERMS: usize = 16;
-
 #[derive(Clone, Debug)]
 pub(super) struct Total {
     digits: Digits,
     /// The kinds of term met so far.
     seen: u8,
-    pub(super) window: Option<Window>,
 }
 
 impl Total {
-    pub(super) const EMPTY: Self = Self { digits: Digits::ZERO, seen: 0, window: None };
+    pub(super) const EMPTY: Self = Self { digits: Digits::ZERO, seen: 0 };
 
     /// The most bytes that [`write`](Self::write) takes: a word of header, and the digits.
     pub(super) const MAX_BYTES: usize = 4 * (1 + DIGITS);
@@ -37,27 +29,7 @@ impl Total {
     #[inline]
     pub(super) fn clear(&mut self) {
         self.digits.clear();
-        (self.seen, self.window) = (0, None);
-    }
-
-    #[inline(always)]
-    pub(super) fn add_piece<T: Float>(&mut self, backend: Backend, piece: impl Piece<T>) {
-        if piece.len() < MIN_SIMD_TERMS {
-            self.add_each(piece);
-        } else if let Some(stored) = piece.stored().and_then(T::as_f64) {
-            kernel::add(backend, self, stored);
-        } else {
-            self.add_buffered(backend, &piece);
-        }
-    }
-
-    fn add_buffered<T: Float>(&mut self, backend: Backend, piece: &impl Piece<T>) {
-        let mut buffer = [0.0; BUFFER];
-        for part in piece.parts(BUFFER) {
-            let buffer = &mut buffer[..part.len()];
-            dispatch!(backend, |_simd| part.write_to(buffer));
-            kernel::add(backend, self, Stored::Values(buffer));
-        }
+        self.seen = 0;
     }
 
     #[inline]

@@ -12,6 +12,9 @@ use bytemuck::Pod;
 
 use crate::piece::{Piece, Products};
 
+/// The most `f64` in a vector.
+pub(crate) const MAX_LANES: usize = 8;
+
 /// Vectors of `T` in one instruction set.
 pub(crate) trait Simd<T: Pod>: Copy {
     type Vector: Pod;
@@ -41,6 +44,16 @@ pub(crate) trait ExactSimd: Simd<f64> {
 
     /// `seen`, and the bits in which `a` and `b` differ.
     fn or_difference(self, seen: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+
+    fn and(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+
+    /// Makes all but the last `count` lanes zero.
+    #[inline(always)]
+    fn keep_last(self, count: usize, vector: Self::Vector) -> Self::Vector {
+        const MASKS: [[f64; MAX_LANES]; 2] = [[0.0; MAX_LANES], [f64::from_bits(!0); MAX_LANES]];
+        let mask = &MASKS.as_flattened()[MAX_LANES - Self::LANES + count..];
+        self.and(vector, mask.load(self, 0))
+    }
 
     #[inline(always)]
     fn splat(self, value: f64) -> Self::Vector {
@@ -100,6 +113,14 @@ impl Backend {
         #[cfg(not(target_arch = "x86_64"))]
         let special: [Option<Self>; 0] = [];
         special.into_iter().flatten().chain([Self::PORTABLE])
+    }
+
+    /// The number of `f64` in a vector.
+    pub(crate) fn lanes(self) -> usize {
+        fn of<S: Simd<f64>>(_: S) -> usize {
+            S::LANES
+        }
+        dispatch!(self, |simd| of(simd))
     }
 
     #[inline]

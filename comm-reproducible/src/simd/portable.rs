@@ -54,6 +54,11 @@ impl ExactSimd for Portable {
     }
 
     #[inline(always)]
+    fn and(self, a: [f64; 2], b: [f64; 2]) -> [f64; 2] {
+        from_fn(|i| f64::from_bits(a[i].to_bits() & b[i].to_bits()))
+    }
+
+    #[inline(always)]
     fn or_difference(self, seen: [f64; 2], a: [f64; 2], b: [f64; 2]) -> [f64; 2] {
         from_fn(|i| f64::from_bits(seen[i].to_bits() | (a[i].to_bits() ^ b[i].to_bits())))
     }

@@ -85,8 +85,13 @@ impl ExactSimd for Avx512 {
     methods! {
         fn add(a, b) { _mm512_add_pd(a, b) }
         fn sub(a, b) { _mm512_sub_pd(a, b) }
+        fn and(a, b) { _mm512_and_pd(a, b) }
         fn sub_on_multiplier(a, b, one) { _mm512_fmsub_pd(a, one, b) }
-        fn or_difference(seen, a, b) { _mm512_or_pd(seen, _mm512_xor_pd(a, b)) }
+        fn or_difference(seen, a, b) {
+            // One instruction, which the compiler does not find once the loop is unrolled.
+            let [seen, a, b] = bytemuck::cast([seen, a, b]);
+            _mm512_castsi512_pd(_mm512_ternarylogic_epi64::<0xF6>(seen, a, b))
+        }
     }
 }
 
@@ -124,6 +129,7 @@ impl ExactSimd for Avx2 {
     methods! {
         fn add(a, b) { _mm256_add_pd(a, b) }
         fn sub(a, b) { _mm256_sub_pd(a, b) }
+        fn and(a, b) { _mm256_and_pd(a, b) }
         fn sub_on_multiplier(a, b, one) { _mm256_fmsub_pd(a, one, b) }
         fn or_difference(seen, a, b) { _mm256_or_pd(seen, _mm256_xor_pd(a, b)) }
     }

@@ -138,20 +138,25 @@ impl List {
 
     /// Appends the values of new blocks, and gives the pairs that can now be combined.
     fn merge(&mut self, new: impl Iterator<Item = Range<u64>>) -> Result<Vec<[Slot; 2]>> {
-        let mut all = std::mem::take(&mut self.held);
         for Range { start, end } in new {
             let slot = self.next_slot()?;
-            memory::push(&mut all, Block { start, len: end - start, slot })?;
+            memory::push(&mut self.held, Block { start, len: end - start, slot })?;
         }
-        all.sort_unstable_by_key(|block| block.start);
+        self.held.sort_unstable_by_key(|block| block.start);
 
-        let mut pairs = memory::with_capacity(all.len())?;
-        self.held = memory::with_capacity(all.len())?;
-        for mut right in all {
-            while let Some(left) = self.held.pop_if(|left| left.is_left_sibling_of(right)) {
-                right = self.join(left, right, &mut pairs)?;
+        // A pass combines only what earlier passes have made, so that its pairs do not wait for
+        // each other when the plan runs.
+        let mut pairs = memory::with_capacity(self.held.len())?;
+        while self.held.windows(2).any(|two| two[0].is_left_sibling_of(two[1])) {
+            let parents = memory::with_capacity(self.held.len())?;
+            let mut children = std::mem::replace(&mut self.held, parents).into_iter().peekable();
+            while let Some(left) = children.next() {
+                let block = match children.next_if(|&right| left.is_left_sibling_of(right)) {
+                    Some(right) => self.join(left, right, &mut pairs)?,
+                    None => left,
+                };
+                self.held.push(block);
             }
-            self.held.push(right);
         }
         // What is left of the whole array has one block per binary digit of its length. Carrying
         // unpaired values up unchanged combines them from the right.
