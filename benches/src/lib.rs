@@ -8,6 +8,7 @@ mod race;
 pub mod raw;
 mod rounds;
 mod suite;
+mod unordered;
 
 pub use race::{Entrant, Entries, Race};
 pub use rounds::Mode;

@@ -48,8 +48,8 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    /// Collective, after an agreement. `capacity` gives the most bytes written in a step. The steps
-    /// send each peer one message and receive one from it.
+    /// Collective, after an agreement. `capacity` gives the most bytes of a step, either way. The
+    /// steps send each peer one message and receive one from it.
     pub fn connect(
         comm: &Communicator,
         site: Site,
@@ -71,9 +71,8 @@ impl Sweep {
                 links.push((step.peer, 0));
                 links.len() - 1
             });
-            if step.send {
-                links[link].1 = links[link].1.max(capacity(index).saturating_add(HEADER));
-            }
+            // Both ends come to the same capacity, which `Flow::Paired` needs.
+            links[link].1 = links[link].1.max(capacity(index).saturating_add(HEADER));
             routed.push((step, link));
         }
         let (steps, channels) = (routed, connect(&links)?);

@@ -48,7 +48,11 @@ impl<'a> Adder<'a> {
     #[inline]
     pub(super) fn new(backend: Backend, total: &'a mut Total) -> Self {
         let sums = [Aligned([0.0; MAX_LANES]); MAX_SLICES];
-        Self { backend, slices: Slices { total, window: None, sums, vectors: 0, runs: 0 }, buffer: None }
+        Self {
+            backend,
+            slices: Slices { total, window: None, sums, vectors: 0, runs: 0 },
+            buffer: None,
+        }
     }
 
     #[inline(always)]

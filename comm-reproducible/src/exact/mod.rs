@@ -10,14 +10,14 @@ use std::fmt;
 
 use comm_collectives::op::Sum;
 use comm_core::internal::schedule::{Merge, fewest_rounds};
-use comm_core::internal::{Call, Partial, Site, agree, try_vec};
+use comm_core::internal::{Call, Partial, Site, agree, try_vec, try_with_capacity};
 use comm_core::{Communicator, Result};
 
 use crate::batch::{Batch, Plan};
 use crate::engine::Engine;
 use crate::round::{DEFAULT_CAPACITY, Round, check_capacity};
 use crate::simd::Backend;
-use crate::{Float, Rows, Terms, memory};
+use crate::{Float, Rows, Terms};
 pub use accumulator::Accumulator;
 use local::Local;
 use total::Total;
@@ -73,7 +73,7 @@ impl<T: Float> ExactSum<T> {
         let call = Call::new(site).element::<T>().number("capacity", capacity);
         let room = capacity.max(MIN_ELEMENTS_PER_ROUND);
         let buffers = check_capacity(capacity)
-            .and_then(|()| Ok((try_vec(room, Total::EMPTY)?, memory::with_capacity(capacity)?)));
+            .and_then(|()| Ok((try_vec(room, Total::EMPTY)?, try_with_capacity(capacity)?)));
         let (totals, results) = agree(comm, &call, buffers)?;
         let steps = fewest_rounds(comm.rank(), comm.size());
         Ok(Self {

@@ -115,6 +115,17 @@ impl Backend {
         special.into_iter().flatten().chain([Self::PORTABLE])
     }
 
+    /// For the names of benchmarks.
+    pub fn name(self) -> &'static str {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => "avx2",
+            Self::Portable(_) => "portable",
+        }
+    }
+
     /// The number of `f64` in a vector.
     pub(crate) fn lanes(self) -> usize {
         fn of<S: Simd<f64>>(_: S) -> usize {

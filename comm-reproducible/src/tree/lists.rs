@@ -1,12 +1,11 @@
 //! Carries out a schedule on the lists of values of a batch. Knows nothing of MPI.
 
 use comm_core::internal::schedule::Merge;
-use comm_core::internal::{Partial, elements, error};
+use comm_core::internal::{Partial, elements, error, try_with_capacity};
 use comm_core::{Element, ErrorKind, Result};
 
 use super::local::STACK_SLACK;
 use super::schedule::{Schedule, Slot};
-use crate::memory;
 
 /// A message that is longer than its values by this much ends with the number of a rank that
 /// could not combine them, having lost its closure with an abandoned round.
@@ -24,14 +23,15 @@ impl<T: Element> Lists<T> {
     pub(super) fn new(schedule: Schedule, capacity: usize) -> Result<Self> {
         let slots = schedule.slots + STACK_SLACK;
         // The system may grant many allocations that it would refuse as one.
-        memory::with_capacity::<T>(slots.saturating_mul(capacity))?;
-        let lists = (0..capacity).map(|_| memory::with_capacity(slots)).collect::<Result<_>>()?;
+        try_with_capacity::<T>(slots.saturating_mul(capacity))?;
+        let lists = (0..capacity).map(|_| try_with_capacity(slots)).collect::<Result<_>>()?;
         Ok(Self { schedule, lists, count: 0, spoilt_by: None })
     }
 
-    /// The longest message of a step. It does not overflow, since the lists fit in memory.
+    /// The longest message of a step, either way. It does not overflow, since the lists fit in memory.
     pub(super) fn message_bytes(&self, step: usize) -> usize {
-        self.schedule.stages[step].send.len() * self.lists.len() * size_of::<T>() + SPOILT_BYTES
+        let stage = &self.schedule.stages[step];
+        stage.send.len().max(stage.receive) * self.lists.len() * size_of::<T>() + SPOILT_BYTES
     }
 
     #[inline]

@@ -11,14 +11,14 @@ mod tests;
 use std::fmt;
 
 use comm_collectives::op::Sum;
-use comm_core::internal::{Call, Partial, Site, agree};
+use comm_core::internal::{Call, Partial, Site, agree, try_with_capacity};
 use comm_core::{Element, Result};
 
 use crate::batch::{Batch, Plan};
 use crate::engine::Engine;
 use crate::round::{DEFAULT_CAPACITY, Round, check_capacity};
 use crate::simd::Backend;
-use crate::{IndexMap, Rows, Summand, Terms, memory};
+use crate::{IndexMap, Rows, Summand, Terms};
 use lists::{Lists, Merging};
 use local::Local;
 use operation::Operation;
@@ -101,7 +101,7 @@ impl<T: Element> TreeReduce<T> {
         let ranks = map.layout.ranks_by_first_index()?;
         let position = ranks.iter().take_while(|&&rank| rank != map.comm.rank()).count();
         let schedule = Schedule::new(&map.layout, &ranks, position)?;
-        Ok((Lists::new(schedule, capacity)?, memory::with_capacity(capacity)?))
+        Ok((Lists::new(schedule, capacity)?, try_with_capacity(capacity)?))
     }
 
     /// Chooses the threads for this rank's part. Not collective.

@@ -9,8 +9,8 @@
 
 use std::ops::Range;
 
-use comm_core::internal::error;
 use comm_core::internal::schedule::{Merge, Step, fewest_rounds};
+use comm_core::internal::{error, try_with_capacity};
 use comm_core::{ErrorKind, Result};
 
 use crate::index_map::layout::Layout;
@@ -146,9 +146,9 @@ impl List {
 
         // A pass combines only what earlier passes have made, so that its pairs do not wait for
         // each other when the plan runs.
-        let mut pairs = memory::with_capacity(self.held.len())?;
+        let mut pairs = try_with_capacity(self.held.len())?;
         while self.held.windows(2).any(|two| two[0].is_left_sibling_of(two[1])) {
-            let parents = memory::with_capacity(self.held.len())?;
+            let parents = try_with_capacity(self.held.len())?;
             let mut children = std::mem::replace(&mut self.held, parents).into_iter().peekable();
             while let Some(left) = children.next() {
                 let block = match children.next_if(|&right| left.is_left_sibling_of(right)) {
