@@ -8,7 +8,7 @@ use crate::agreement::call::Call;
 use crate::agreement::{Agreement, agree};
 use crate::error::{ErrorKind, Result, error};
 use crate::fabric::Fabric;
-use crate::runtime;
+use crate::runtime::{self, Runtime};
 use crate::sys::comm::Comm;
 use crate::wait::Site;
 
@@ -16,7 +16,8 @@ use crate::wait::Site;
 ///
 /// A clone is another handle to the same communicator; [`duplicate`](Self::duplicate) makes a new
 /// one. Dropping a handle never waits for another rank. A handle that outlives MPI returns
-/// [`ErrorKind::Finalized`] and drops quietly.
+/// [`ErrorKind::Finalized`] and drops quietly. As MPI requires, receive all of a communicator's
+/// messages before you drop it; one that holds a message is never given back to MPI.
 ///
 /// A *collective* call must be made by every rank of the communicator, in the same order. If the
 /// ranks' calls differ, each gets the same [`ErrorKind::Disagreement`].
@@ -42,9 +43,17 @@ pub struct Communicator(Rc<Inner>);
 
 struct Inner {
     /// Carries the user's messages and MPI's own collectives.
-    comm: Comm,
+    comm: Rc<Comm>,
     members: Rc<Members>,
     agreement: RefCell<Agreement>,
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        if let Some(runtime) = runtime::current() {
+            runtime.retired.borrow_mut().push(Rc::clone(&self.comm));
+        }
+    }
 }
 
 /// Where the ranks of a communicator are in its fabric.
@@ -87,7 +96,7 @@ impl Communicator {
 
     fn with_members(members: Rc<Members>, comm: Comm, site: Site) -> Result<Self> {
         let agreement = RefCell::new(Agreement::connect(&members, site)?);
-        Ok(Self(Rc::new(Inner { comm, members, agreement })))
+        Ok(Self(Rc::new(Inner { comm: Rc::new(comm), members, agreement })))
     }
 
     /// This process's number, from 0 to `size() - 1`.
@@ -162,6 +171,15 @@ impl Communicator {
         create: impl FnOnce(&Comm) -> Result<R>,
     ) -> Result<R> {
         agree(self, call, checked)?;
+        self.create_agreed(call, create)
+    }
+
+    fn create_agreed<R>(
+        &self,
+        call: &Call<'_>,
+        create: impl FnOnce(&Comm) -> Result<R>,
+    ) -> Result<R> {
+        runtime::or_abort(runtime::current().map_or(Ok(()), Runtime::free_retired));
         agree(self, call, create(self.sys()))
     }
 
@@ -211,7 +229,7 @@ pub fn cartesian(
     dims: &[usize],
     periodic: &[bool],
 ) -> Result<Communicator> {
-    let grid = agree(comm, &Call::new(site), comm.sys().cartesian(dims, periodic))?;
+    let grid = comm.create_agreed(&Call::new(site), |comm| comm.cartesian(dims, periodic))?;
     Communicator::with_members(Rc::clone(&comm.0.members), grid, site)
 }
 

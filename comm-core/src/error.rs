@@ -40,11 +40,13 @@ pub enum ErrorKind {
     Environment,
     /// The MPI library reported a failure.
     Mpi,
+    /// Your own work failed on a rank, and `all_ok` has told the others.
+    Failed,
 }
 
 impl ErrorKind {
     /// Every kind, at the position of its discriminant, to decode one that another rank sent.
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self::Disagreement,
         Self::InvalidArgument,
         Self::Length,
@@ -54,6 +56,7 @@ impl ErrorKind {
         Self::Finalized,
         Self::Environment,
         Self::Mpi,
+        Self::Failed,
     ];
 }
 

@@ -59,13 +59,20 @@ impl Fabric {
         self.switchboard.reap_some()
     }
 
-    /// Completes all traffic and frees the shared memory. Collective, within `MPI_Finalize`.
+    /// Closes every channel, so that a rank which still waits for us finds out.
+    pub(crate) fn hang_up(&self) {
+        self.switchboard.hang_up_all();
+        self.arena.iter().for_each(|arena| arena.close_all());
+    }
+
+    /// Completes all traffic and frees the shared memory. Collective, within `MPI_Finalize`, after
+    /// `hang_up`.
     pub(crate) fn shut_down(&self) -> Result<()> {
         let site = Site::here("the end of MPI");
         wait_until(site, None, || Ok(self.switchboard.is_idle()))?;
         let mut barrier = self.comm.start_barrier()?;
         wait_until(site, None, || barrier.test())?;
-        // SAFETY: channels check that MPI is alive before they touch the arena, and no user code
+        // SAFETY: channels check that MPI is alive before they send or receive, and no user code
         // runs between here and the moment that MPI is marked as finalised.
         self.arena.as_ref().map_or(Ok(()), |arena| unsafe { arena.free() })
     }

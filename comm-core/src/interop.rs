@@ -58,6 +58,7 @@ impl Communicator {
             // The watchdog cannot see into the blocking calls that follow.
             let mut barrier = Request::barrier(raw)?;
             wait_until(site, None, || barrier.test())?;
+            runtime::or_abort(runtime.free_retired());
             Comm::duplicate_raw(raw)?
         };
         let adopted = Self::on_fabric(Fabric::reaching(runtime, &comm)?, comm, site)?;

@@ -29,7 +29,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// | The same error on every rank | Rank 0 prints it, and every rank returns failure |
 /// | An error on some ranks | They print it with their rank, and the job ends within about 2 s |
 /// | A panic | Its message is printed with the rank, and the job ends at once |
-/// | `Ok` while other ranks wait in a collective call | That is printed, and the job ends |
+/// | `Ok` while other ranks wait in a collective call, on the world or on a handle that `body` drops | That is printed, and the job ends |
 ///
 /// Another MPI's launcher, or a malformed `COMM_*` variable, is reported before `body` runs.
 ///

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::fabric::Fabric;
 use crate::p2p::backlog::Backlog;
 use crate::settings::Settings;
-use crate::sys;
+use crate::sys::{self, comm::Comm};
 
 pub(crate) struct Runtime {
     pub(crate) settings: Settings,
@@ -22,6 +22,8 @@ pub(crate) struct Runtime {
     /// In order of creation, which is the same on all the ranks that have two of them.
     pub(crate) fabrics: RefCell<Vec<Rc<Fabric>>>,
     pub(crate) backlog: Backlog,
+    /// MPI's side of the communicators that have been dropped since one was last made.
+    pub(crate) retired: RefCell<Vec<Rc<Comm>>>,
 }
 
 thread_local! {
@@ -51,6 +53,7 @@ pub(crate) fn start(settings: Settings) -> Result<&'static Runtime> {
         crowded: Cell::new(false),
         fabrics: RefCell::default(),
         backlog: Backlog::default(),
+        retired: RefCell::default(),
     }));
     RUNTIME.set(Some(runtime));
     Ok(runtime)
@@ -60,15 +63,30 @@ fn shut_down() {
     let Some(runtime) = current() else { return };
     runtime.backlog.cancel_receives();
     let fabrics = runtime.fabrics.borrow().clone();
-    // Hang up on all before waiting on any, so that a rank which still waits for us finds out.
-    fabrics.iter().for_each(|fabric| fabric.switchboard.hang_up_all());
+    // Hang up on all before waiting on any.
+    fabrics.iter().for_each(|fabric| fabric.hang_up());
+    or_abort(runtime.backlog.finish_receives());
     fabrics.iter().for_each(|fabric| or_abort(fabric.shut_down()));
-    or_abort(runtime.backlog.shut_down());
+    or_abort(runtime.backlog.abandon_sends());
+    or_abort(runtime.free_retired());
     runtime.fabrics.take();
     RUNTIME.set(None);
 }
 
 impl Runtime {
+    /// MPI gives a freed communicator's context to a later one, and with it any message that was
+    /// never received. So freeing waits until the ranks have met again, by when such a message has
+    /// come, and a communicator that holds one is kept for good.
+    pub(crate) fn free_retired(&self) -> Result<()> {
+        for comm in self.retired.take() {
+            // The first probe may only make MPI look for messages.
+            if comm.probe(None, None)?.or(comm.probe(None, None)?).is_some() {
+                std::mem::forget(comm);
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn progress(&self) {
         self.backlog.advance();
         for fabric in self.fabrics.borrow().iter() {

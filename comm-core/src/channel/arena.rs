@@ -1,14 +1,14 @@
 //! The node's shared memory: one window for the life of MPI, of which each rank hands out its own
 //! segment.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
-use super::protocol::is_closed;
+use super::protocol::{close, is_closed};
 use super::shared::Block;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result, error};
 use crate::sys::comm::Comm;
 use crate::sys::window::Window;
 
@@ -25,6 +25,10 @@ pub(crate) struct Arena {
     segments: Vec<*mut [u8]>,
     node_rank: usize,
     free: RefCell<FreeList>,
+    /// Our block and the peer's for each open end, by the offset of ours.
+    open: RefCell<BTreeMap<usize, [Block; 2]>>,
+    /// Borrowed while a slot is, since a user's closure could finalise MPI meanwhile.
+    lent: RefCell<()>,
     /// Blocks that we have closed and the peer may not have.
     retired: RefCell<Vec<Block>>,
 }
@@ -60,6 +64,8 @@ impl Arena {
             free: RefCell::new(FreeList::new(segments[node.rank].len())),
             segments,
             node_rank: node.rank,
+            open: RefCell::default(),
+            lent: RefCell::default(),
             retired: RefCell::default(),
         })
     }
@@ -89,9 +95,27 @@ impl Arena {
         self.free.borrow_mut().give(block.offset..block.offset + Block::size(block.capacity));
     }
 
-    /// Takes back a block of ours once its peer has closed it.
-    pub(super) fn retire(&self, block: Block) {
-        self.retired.borrow_mut().push(block);
+    pub(super) fn open(&self, ours: Block, theirs: Block) {
+        self.open.borrow_mut().insert(ours.offset, [ours, theirs]);
+    }
+
+    /// Closes an end, unless `close_all` has: the window may be gone by then. Its block is taken
+    /// back once the peer has closed too.
+    pub(super) fn close(&self, ours: &Block) {
+        if let Some([ours, theirs]) = self.open.borrow_mut().remove(&ours.offset) {
+            close(&theirs);
+            self.retired.borrow_mut().push(ours);
+        }
+    }
+
+    pub(crate) fn close_all(&self) {
+        self.open.take().values().for_each(|[_, theirs]| close(theirs));
+    }
+
+    /// Keeps the window from being freed.
+    #[inline]
+    pub(super) fn lend(&self) -> Ref<'_, ()> {
+        self.lent.borrow()
     }
 
     pub(super) fn reap(&self) {
@@ -102,8 +126,11 @@ impl Arena {
     /// Collective over the node.
     ///
     /// # Safety
-    /// No block may be used afterwards.
+    /// It follows `close_all`, and no channel may send or receive afterwards.
     pub(crate) unsafe fn free(&self) -> Result<()> {
+        if self.lent.try_borrow_mut().is_err() {
+            return Err(error(ErrorKind::Finalized, "MPI was finalised within an exchange"));
+        }
         // SAFETY: the blocks are the only users of the window.
         self.window.take().map_or(Ok(()), |window| unsafe { window.free() })
     }

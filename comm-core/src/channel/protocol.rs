@@ -118,11 +118,11 @@ impl<M: Mailbox> End<M> {
         }
         Ok(Some(value))
     }
+}
 
-    /// The last use of this end.
-    pub(super) fn close(&self) {
-        self.theirs.store(Word::Closed, 1, Release);
-    }
+/// The last use of the end whose peer owns `theirs`.
+pub(super) fn close(theirs: &impl Mailbox) {
+    theirs.store(Word::Closed, 1, Release);
 }
 
 /// Whether the peer is done with `ours`. Once we have closed too, its memory can be used again.
@@ -242,7 +242,7 @@ mod tests {
             Flow::Free,
             |end| {
                 send(end, 7);
-                end.close();
+                close(&end.theirs);
                 while !is_closed(&end.ours) {
                     thread::yield_now();
                 }
@@ -251,7 +251,7 @@ mod tests {
             |end| {
                 assert_eq!(receive(end), Ok(7));
                 assert_eq!(receive(end), Err(Closed));
-                end.close();
+                close(&end.theirs);
             },
         );
     }

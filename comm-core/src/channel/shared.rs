@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use super::arena::{ALIGN, Arena};
 use super::protocol::{Closed, End, Flow, Mailbox, SLOTS, Word};
-use crate::sys;
 
 /// The stamp, padded for alignment. It shares a cache line with the first bytes of the message.
 const SLOT_HEADER: usize = 16;
@@ -88,6 +87,7 @@ impl Shared {
         // Paired ends write each other's slots.
         let flow = if ours.capacity == theirs.capacity { flow } else { Flow::Free };
         fence(Ordering::SeqCst);
+        arena.open(ours.clone(), theirs.clone());
         Self { end: End::new(ours, theirs, flow), arena }
     }
 
@@ -96,6 +96,7 @@ impl Shared {
         &mut self,
         fill: impl FnOnce(&mut [u8]) -> usize,
     ) -> Result<bool, Closed> {
+        let _lent = self.arena.lend();
         self.end.try_send(|block, slot| {
             // SAFETY: the protocol gives us the slot alone until we publish it.
             let len = fill(unsafe { &mut *block.payload(slot, block.capacity) });
@@ -114,6 +115,7 @@ impl Shared {
         &mut self,
         read: impl FnOnce(&[u8]) -> R,
     ) -> Result<Option<R>, Closed> {
+        let _lent = self.arena.lend();
         // SAFETY: the protocol keeps the peer off the slot until we count it as read.
         self.end
             .try_receive(|block, slot, len| read(unsafe { &*block.payload(slot, len as usize) }))
@@ -122,9 +124,6 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        if sys::check_alive().is_ok() {
-            self.end.close();
-            self.arena.retire(self.end.ours.clone());
-        }
+        self.arena.close(&self.end.ours);
     }
 }

@@ -107,12 +107,18 @@ impl Backlog {
         self.unmatched.take();
     }
 
-    /// Once every rank is in `MPI_Finalize`: a send that is still pending will never be received.
-    pub(crate) fn shut_down(&self) -> Result<()> {
-        for Orphan { mut request, buffer, receiving } in self.orphans.take() {
-            if receiving {
-                wait_until(Site::here("the end of MPI"), None, || request.test())?;
-            } else if !request.test()? {
+    /// Waits for the receives that were dropped after their message had begun to come.
+    pub(crate) fn finish_receives(&self) -> Result<()> {
+        wait_until(Site::here("the end of MPI"), None, || {
+            self.reap();
+            Ok(!self.orphans.borrow().iter().any(|orphan| orphan.receiving))
+        })
+    }
+
+    /// Once every rank is past `finish_receives`: a send that is still pending has no receiver.
+    pub(crate) fn abandon_sends(&self) -> Result<()> {
+        for Orphan { mut request, buffer, .. } in self.orphans.take() {
+            if !request.test()? {
                 request.detach();
                 std::mem::forget(buffer);
             }

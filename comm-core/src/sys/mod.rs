@@ -1,7 +1,8 @@
 //! Thin wrappers around `mpi::ffi`: the only code that calls MPI.
 //!
-//! They check return codes, and refuse to call a library that has been finalised. All data travels
-//! as bytes. Handles are neither `Send` nor `Sync`, which keeps MPI on the thread that started it.
+//! They check return codes, and refuse to call a library that has been finalised. Calls that name no
+//! communicator of ours (datatypes, operations, groups) use the program's own error handler, which by
+//! default ends the job. All data travels as bytes. Handles are neither `Send` nor `Sync`, which keeps MPI on the thread that started it.
 
 /// Calls an MPI function unless MPI has ended, and checks what it returns. Needs `unsafe`.
 macro_rules! mpi {
@@ -21,17 +22,36 @@ pub(crate) mod window;
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use mpi::ffi;
 
 use crate::error::{Error, ErrorKind, Result, error};
 
-static FINALIZED: AtomicBool = AtomicBool::new(false);
+/// Why MPI may not be called: `FINALIZED`, or the number of users' operations that it is running.
+static BARRED: AtomicUsize = AtomicUsize::new(0);
+const FINALIZED: usize = usize::MAX;
 
 #[inline]
 pub(crate) fn check_alive() -> Result<()> {
-    if FINALIZED.load(Relaxed) { Err(finalized()) } else { Ok(()) }
+    if BARRED.load(Relaxed) == 0 { Ok(()) } else { Err(barred()) }
+}
+
+#[cold]
+fn barred() -> Error {
+    if BARRED.load(Relaxed) != FINALIZED {
+        // Not an error to return: a request that fails lets go of its buffer.
+        crate::runtime::report("used a communicator or plan within a reduction's closure");
+        crate::runtime::end_job(1);
+    }
+    finalized()
+}
+
+/// Runs a user's operation for MPI, which must not be entered again meanwhile.
+fn called_back(operation: impl FnOnce()) {
+    BARRED.fetch_add(1, Relaxed);
+    crate::runtime::abort_on_panic(operation);
+    BARRED.fetch_sub(1, Relaxed);
 }
 
 #[cold]
@@ -133,7 +153,7 @@ pub(crate) fn at_finalize(clean_up: fn()) -> Result<()> {
         // SAFETY: the attribute's value is the function pointer stored below.
         let clean_up = unsafe { std::mem::transmute::<*mut c_void, fn()>(value) };
         crate::runtime::abort_on_panic(clean_up);
-        FINALIZED.store(true, Relaxed);
+        BARRED.store(FINALIZED, Relaxed);
         0
     }
     extern "C" fn not_copied(

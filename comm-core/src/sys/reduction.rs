@@ -2,16 +2,18 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
+use bytemuck::checked;
 use mpi::ffi::{self, MPI_Datatype, MPI_Op};
 
 use super::datatype::{Datatype, chunk_limit};
-use super::{int, source, target};
+use super::{called_back, int, source, target};
 use crate::Communicator;
-use crate::element::{Element, element_size};
+use crate::element::{Element, element_size, invalid_value};
 use crate::error::Result;
-use crate::runtime::abort_on_panic;
+use crate::runtime::or_abort;
 
 /// Which ranks get what.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,8 +58,8 @@ pub enum Operation<'a, T> {
 }
 
 /// The `Function` of the reduction under way. MPI's callback has no argument for it, and may run on
-/// a thread of MPI's own. Reductions never overlap: one thread makes them, and a function that is
-/// `Sync` holds no communicator.
+/// a thread of MPI's own. Reductions never overlap: one thread makes them, and `called_back` keeps
+/// the function from starting another.
 static FUNCTION: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
 
 unsafe extern "C" fn callback<T: Element>(
@@ -67,19 +69,28 @@ unsafe extern "C" fn callback<T: Element>(
     _: *mut MPI_Datatype,
 ) {
     // SAFETY: `reduce` stored a `Function<T>` that outlives its call to MPI. MPI passes two separate
-    // arrays of `len` elements, which are copies of valid `T`s since the ranks agreed on the type.
-    abort_on_panic(|| unsafe {
-        let function = *FUNCTION.load(Ordering::Acquire).cast::<Function<'_, T>>();
-        let (left, right, len) = (left.cast::<T>(), right.cast::<T>(), *len as usize);
-        if len > 0 && left.is_aligned() && right.is_aligned() {
-            let left = std::slice::from_raw_parts(left, len);
-            return function(left, std::slice::from_raw_parts_mut(right, len));
+    // arrays of `len` elements, which nothing else uses until we return.
+    let (function, left, right) = unsafe {
+        let len = *len as usize * size_of::<T>();
+        if len == 0 {
+            return;
         }
+        let function = *FUNCTION.load(Ordering::Acquire).cast::<Function<'_, T>>();
+        (function, from_raw_parts(left.cast(), len), from_raw_parts_mut(right.cast(), len))
+    };
+    // Types of one name and size pass the agreement round, so a peer's values may be invalid here.
+    called_back(|| match (checked::try_cast_slice(left), checked::try_cast_slice_mut(right)) {
+        (Ok(left), Ok(right)) => function(left, right),
         // MPI sees only bytes, so it need not align its temporary buffers.
-        for i in 0..len {
-            let mut result = [right.add(i).read_unaligned()];
-            function(&[left.add(i).read_unaligned()], &mut result);
-            right.add(i).write_unaligned(result[0]);
+        _ => {
+            let read = |bytes: &[u8]| {
+                [or_abort(checked::try_pod_read_unaligned(bytes).map_err(|_| invalid_value::<T>()))]
+            };
+            for (left, right) in left.chunks(size_of::<T>()).zip(right.chunks_mut(size_of::<T>())) {
+                let mut result = read(right);
+                function(&read(left), &mut result);
+                right.copy_from_slice(bytemuck::cast_slice(&result));
+            }
         }
     })
 }

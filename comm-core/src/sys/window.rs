@@ -6,7 +6,7 @@ use std::ptr;
 use mpi::ffi::{self, MPI_Aint, MPI_Win};
 
 use super::comm::Comm;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result, error};
 
 /// One segment per rank of a node. Freeing waits for all of them, so dropping does not free.
 #[derive(Debug)]
@@ -27,8 +27,20 @@ impl Window {
             mpi!(MPI_Info_free(&mut info))?;
             made?;
             mpi!(MPI_Win_set_errhandler(window, ffi::RSMPI_ERRORS_RETURN))?;
-            Ok(Self(window))
+            Self(window).unified()
         }
+    }
+
+    /// The standard defines plain loads and stores on a window only in the unified memory model.
+    fn unified(self) -> Result<Self> {
+        let (mut model, mut found) = (ptr::null::<c_int>(), 0);
+        // SAFETY: the window is live, and the standard makes this attribute a pointer to an `int`.
+        let unified = unsafe {
+            let key = ffi::MPI_WIN_MODEL as c_int;
+            mpi!(MPI_Win_get_attr(self.0, key, (&raw mut model).cast(), &mut found))?;
+            found != 0 && *model == ffi::MPI_WIN_UNIFIED as c_int
+        };
+        if unified { Ok(self) } else { Err(error(ErrorKind::Mpi, "the window is not unified")) }
     }
 
     /// A rank's segment, as mapped in this process.

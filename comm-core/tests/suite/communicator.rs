@@ -84,3 +84,20 @@ fn rayon_works_alongside() {
         pending.wait().unwrap();
     });
 }
+
+#[test]
+fn a_message_that_nobody_received_never_reaches_a_later_communicator() {
+    on_ranks([2], |world| {
+        for round in 0..20_u32 {
+            let copy = world.duplicate().unwrap();
+            if world.rank() == 0 {
+                copy.send(1, 0, &round).unwrap();
+                // By now the receiver has dropped its handle.
+                std::thread::sleep(std::time::Duration::from_millis(2));
+                copy.send(1, 0, &u32::MAX).unwrap();
+            } else {
+                assert_eq!(copy.receive::<u32>(0, 0).unwrap().data, [round]);
+            }
+        }
+    });
+}

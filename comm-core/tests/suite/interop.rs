@@ -95,3 +95,19 @@ fn handles_that_outlive_mpi_return_errors_and_drop_quietly() {
         Job::on(2).env("COMM_SHARED_MEMORY", shared).launch(main, |report| assert!(report.success));
     }
 }
+
+#[test]
+fn a_rank_that_finalises_with_a_live_handle_leaves_nobody_waiting() {
+    let main = || {
+        let universe = mpi::initialize().unwrap();
+        let world = Communicator::adopt(&universe.world()).unwrap();
+        if world.rank() == 1 {
+            refused(world.duplicate(), ErrorKind::PeerLeft, &["rank 0"]);
+        }
+        drop(universe);
+        ExitCode::SUCCESS
+    };
+    for shared in ["1", "0"] {
+        Job::on(2).env("COMM_SHARED_MEMORY", shared).launch(main, |report| assert!(report.success));
+    }
+}

@@ -107,3 +107,20 @@ fn dropped_and_forgotten_requests_are_harmless() {
         drop(world.start_send(right, 2, pattern(6, LONG)).unwrap());
     });
 }
+
+#[test]
+fn a_dropped_request_may_hold_the_last_handle_when_mpi_ends() {
+    on_ranks([1, 2], |world| {
+        // Rank 0 comes last, so that it never waits long enough to look at what it dropped.
+        let copy = world.duplicate().unwrap();
+        if world.rank() == 0 {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            drop(copy.start_send(world.size() - 1, 0, pattern(1, LONG)).unwrap());
+        }
+        if world.rank() == world.size() - 1 {
+            assert_eq!(copy.probe::<u32>(0, 0).unwrap().len, LONG);
+            let mut matched = copy.start_receive::<u32>(0, 0).unwrap();
+            matched.test();
+        }
+    });
+}
