@@ -1,8 +1,10 @@
 //! The `Collectives` trait: the documentation of each call, and a line that forwards it.
 
+use std::fmt::Display;
+
 use comm_core::internal::reduction::Pattern;
-use comm_core::internal::{Call, Site, agree};
-use comm_core::{Communicator, Data, Element, Result};
+use comm_core::internal::{Call, Site, agree, error};
+use comm_core::{Communicator, Data, Element, ErrorKind, Result};
 #[cfg(feature = "serde")]
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -53,7 +55,7 @@ fn everywhere<R>(result: Option<R>) -> R {
 /// Every call here returns the same error on every rank, changes no buffer when it does, and leaves
 /// the communicator usable.
 ///
-/// | [`ErrorKind`](crate::ErrorKind) | When |
+/// | [`ErrorKind`] | When |
 /// | --- | --- |
 /// | `Disagreement` | Ranks differ in the call, element type, operation, count or root |
 /// | `Length` | A buffer has the wrong length, or cannot be shared evenly |
@@ -68,6 +70,25 @@ pub trait Collectives: sealed::Sealed {
     #[track_caller]
     fn barrier(&self) -> Result<()> {
         agree(self.comm(), &Call::new(Site::here("barrier")), Ok(()))
+    }
+
+    /// Returns `local` if every rank has an `Ok`. Otherwise every rank gets the lowest failing rank's
+    /// message, as [`ErrorKind::Failed`], so that all can recover or stop together.
+    ///
+    /// ```
+    /// use comm_collectives::{Collectives, run};
+    ///
+    /// run(|world| {
+    ///     let read = (world.rank() == 0).then(|| std::fs::read("no-such-mesh")).transpose();
+    ///     assert_eq!(world.all_ok(read).unwrap_err().ranks(), [0]);
+    ///     Ok(())
+    /// });
+    /// ```
+    #[track_caller]
+    fn all_ok<T>(&self, local: Result<T, impl Display>) -> Result<T> {
+        // The alternate form has `anyhow` print the causes too.
+        let local = local.map_err(|cause| error(ErrorKind::Failed, format!("{cause:#}")));
+        agree(self.comm(), &Call::new(Site::here("all_ok")), local)
     }
 
     /// The root's `data`, whose length only the root needs to know.

@@ -56,7 +56,7 @@ mod sealed {
     use comm_core::internal::reduction::Native;
 
     /// `Sync`, since MPI may call it from a thread of its own. That also keeps a closure from
-    /// holding a communicator, and so from calling MPI inside MPI.
+    /// capturing a communicator.
     #[diagnostic::on_unimplemented(message = "`{Self}` is not an operation on `{T}`")]
     pub trait Combine<T>: Sync {
         /// What ranks compare. Operations of one name and element are alike in `native` and
@@ -85,7 +85,26 @@ mod sealed {
 /// The body of `append` and `prepend` for an operation on single elements.
 #[inline(always)]
 fn update<T: Copy>(ours: &mut [T], theirs: &[T], combine: impl Fn(T, T) -> T) {
-    for (ours, &theirs) in ours.iter_mut().zip(theirs) {
-        *ours = combine(*ours, theirs);
+    #[inline(always)]
+    fn each<T: Copy>(ours: &mut [T], theirs: &[T], combine: impl Fn(T, T) -> T) {
+        for (ours, &theirs) in ours.iter_mut().zip(theirs) {
+            *ours = combine(*ours, theirs);
+        }
     }
+
+    // With the 16-byte vectors of a default build, combining takes longer than moving the data.
+    #[cfg(target_arch = "x86_64")]
+    if size_of_val(ours) >= 256 && is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn wide<T: Copy>(ours: &mut [T], theirs: &[T], combine: impl Fn(T, T) -> T) {
+            // So that no store straddles two cache lines.
+            let head = ours.as_ptr().align_offset(32).min(ours.len()).min(theirs.len());
+            let (first, rest) = ours.split_at_mut(head);
+            each(first, theirs, &combine);
+            each(rest, &theirs[head..], &combine);
+        }
+        // SAFETY: the processor has the feature.
+        return unsafe { wide(ours, theirs, combine) };
+    }
+    each(ours, theirs, combine);
 }

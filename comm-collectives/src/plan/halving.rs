@@ -54,11 +54,22 @@ fn receive(peer: usize, store: Store, piece: Piece, merge: Merge) -> Move {
 /// A step of the reduce-scatter with the seat at `distance`, who is rank `peer`.
 fn halve(seat: usize, distance: usize, peer: usize) -> Move {
     let [ours, theirs] = [seat, seat ^ distance].map(|seat| Piece::of_seat(seat, 2 * distance));
-    let merge = if seat & distance == 0 { Merge::Right } else { Merge::Left };
-    Move::Transfer { peer, store: Store::Buffer, send: Some(theirs), receive: Some((ours, merge)) }
+    let receive = Some((ours, side(seat, distance)));
+    Move::Transfer { peer, store: Store::Buffer, send: Some(theirs), receive }
 }
 
-/// The step of the all-gather that undoes it.
+/// `halve` and `double` at once. It moves as many bytes, but passes over the piece only once.
+fn swap(seat: usize, distance: usize, peer: usize) -> Move {
+    let piece = Piece::of_seat(seat, distance);
+    let receive = Some((piece, side(seat, distance)));
+    Move::Transfer { peer, store: Store::Buffer, send: Some(piece), receive }
+}
+
+fn side(seat: usize, distance: usize) -> Merge {
+    if seat & distance == 0 { Merge::Right } else { Merge::Left }
+}
+
+/// The step of the all-gather that undoes `halve`.
 fn double(seat: usize, distance: usize, peer: usize) -> Move {
     let [ours, theirs] = [seat, seat ^ distance].map(|seat| Piece::of_seat(seat, 2 * distance));
     let receive = Some((theirs, Merge::Replace));
@@ -79,10 +90,10 @@ pub(super) fn fastest(rank: usize, size: usize) -> Vec<Move> {
     let (partner, peer) = (folding.partner(seat), |distance| folding.position(seat ^ distance));
     let mut moves = Vec::new();
     moves.extend(partner.map(|peer| receive(peer, Buffer, Piece::WHOLE, Merge::Right)));
-    moves.extend(distances(folding.seats).map(|distance| halve(seat, distance, peer(distance))));
-    moves.extend(
-        distances(folding.seats).rev().map(|distance| double(seat, distance, peer(distance))),
-    );
+    let last = folding.seats / 2;
+    moves.extend(distances(last).map(|distance| halve(seat, distance, peer(distance))));
+    moves.extend((last > 0).then(|| swap(seat, last, peer(last))));
+    moves.extend(distances(last).rev().map(|distance| double(seat, distance, peer(distance))));
     moves.extend(partner.map(|peer| send(peer, Buffer, Piece::WHOLE)));
     moves
 }
@@ -94,6 +105,9 @@ pub(super) fn fastest(rank: usize, size: usize) -> Vec<Move> {
 /// the block before it, which spreads them over its own, smaller pieces and joins them.
 pub(super) fn tree_order(rank: usize, size: usize) -> Vec<Move> {
     use Store::{Buffer, Scratch};
+    if size.is_power_of_two() {
+        return fastest(rank, size);
+    }
     let width = 1 << (rank ^ size).ilog2();
     let (seat, start) = (rank % width, rank - rank % width);
     let before = (start > 0).then(|| start - (1 << start.trailing_zeros()));

@@ -10,7 +10,7 @@ use crate::carried::{Reducing, put};
 use crate::op::Combine;
 
 /// Small enough to stay in cache between the writer and the reader.
-const CHUNK_BYTES: usize = 32 << 10;
+const CHUNK_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
 pub(super) struct Stream {
@@ -90,7 +90,9 @@ impl Stream {
                             let values = &store[chunk::<T>(&outgoing, self.sent)];
                             self.sent += usize::from(channel.try_send(|out| put(values, out))?);
                         }
-                        if let Some((_, merge)) = receive.filter(|_| self.received < receives) {
+                        // A chunk may be the one that is sent, so it goes before it is overwritten.
+                        let ready = if send.is_some() { self.sent } else { receives };
+                        if let Some((_, merge)) = receive.filter(|_| self.received < ready) {
                             let values = &mut store[chunk::<T>(&incoming, self.received)];
                             let mut ours = Reducing { values, op };
                             let read = channel.try_receive(|bytes| ours.read(0, merge, bytes))?;

@@ -1,6 +1,6 @@
 //! A mistake on one rank is the same error on all, changes nothing, and can be recovered from.
 
-use comm_collectives::ErrorKind::{Disagreement, InvalidArgument, Length, Limit};
+use comm_collectives::ErrorKind::{Disagreement, Failed, InvalidArgument, Length, Limit};
 use comm_collectives::op::{Commutative, Max, Sum};
 use comm_collectives::{Collectives, Communicator, Ragged, Result};
 use comm_core::testing::on_ranks;
@@ -158,5 +158,16 @@ fn buffers_and_roots_that_are_wrong() {
             comm_collectives::Order::Tree,
         );
         refused(world, result, Limit, &["1152921504606846976"]);
+    });
+}
+
+#[test]
+fn a_users_failure_can_be_shared() {
+    on_ranks([1, 4], |world| {
+        let (rank, first) = (world.rank(), world.size() / 2);
+        let local = if rank < first { Ok(()) } else { Err(format!("no mesh {rank}")) };
+        let error = refused(world, world.all_ok(local), Failed, &[&format!("no mesh {first}")]);
+        assert_eq!(error.ranks(), [first]);
+        assert_eq!(world.all_ok(Ok::<_, String>(rank)), Ok(rank));
     });
 }

@@ -1,5 +1,6 @@
 //! The built-in operations, above all where MPI libraries get them wrong.
 
+use std::cell::OnceCell;
 use std::fmt::Debug;
 
 use comm_collectives::op::*;
@@ -115,4 +116,43 @@ fn a_panic_in_a_closure_ends_the_job() {
             |output| assert!(output.contains("panicked: overflow"), "{output}"),
         );
     }
+}
+
+#[test]
+fn a_closure_that_communicates_inside_mpi_ends_the_job() {
+    thread_local!(static ALONE: OnceCell<Communicator> = const { OnceCell::new() });
+    Job::on(2).fails(
+        |world| {
+            let alone = world.split(Some(world.rank()), 0).unwrap().unwrap();
+            ALONE.with(|cell| cell.set(alone)).unwrap();
+            let nested = |left: u8, _| {
+                ALONE
+                    .with(|cell| cell.get().unwrap().all_reduce(&vec![left; 2000], Max).unwrap()[0])
+            };
+            world.all_reduce(&vec![1; 2000], nested).unwrap();
+        },
+        |output| assert!(output.contains("within a reduction's closure"), "{output}"),
+    );
+}
+
+#[test]
+fn a_closure_never_sees_an_invalid_value() {
+    // Two types of one name and size, which the agreement round cannot tell apart.
+    macro_rules! reduce {
+        ($world:ident, $value:literal: $type:ty) => {{
+            #[derive(Clone, Copy, bytemuck::NoUninit, bytemuck::CheckedBitPattern)]
+            #[repr(C)]
+            struct Flag($type);
+            impl Element for Flag {}
+            $world.all_reduce(&vec![Flag($value); 2000], |left: Flag, _| left).map(drop)
+        }};
+    }
+    Job::on(2).fails(
+        |world| {
+            let reduced =
+                if world.rank() == 0 { reduce!(world, 2: u8) } else { reduce!(world, true: bool) };
+            reduced.unwrap();
+        },
+        |output| assert!(output.contains("no valid"), "{output}"),
+    );
 }
