@@ -2,12 +2,15 @@
 //!
 //! `cargo xtask run -n 3 mistakes -- count`
 
+mod common;
+
+use std::error::Error;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 use comm_collectives::{Collectives, op::Sum};
-use comm_halo::{Decomposition, Halo, Wrap::Periodic};
+use comm_halo::{Communicator, Decomposition, Halo, Wrap::Periodic};
 
 /// Makes a mistake on the last rank only.
 #[derive(Parser)]
@@ -16,7 +19,7 @@ struct Arguments {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Mistake {
+pub(crate) enum Mistake {
     /// Sum four values where the others sum three
     Count,
     /// Broadcast from itself where the others expect rank 0
@@ -32,45 +35,43 @@ enum Mistake {
 }
 
 fn main() -> ExitCode {
-    comm_halo::run(|world| {
-        let Arguments { mistake } = match Arguments::try_parse() {
-            Err(help) if !help.use_stderr() && world.rank() > 0 => return Ok(()),
-            Err(help) if !help.use_stderr() => return Ok(help.print()?),
-            parsed => parsed?,
-        };
-        if world.size() < 2 {
-            return Err("it takes at least 2 ranks to disagree".into());
-        }
-        if mistake == Mistake::Hang && std::env::var_os("COMM_TIMEOUT").is_none() {
-            return Err("this would hang; set COMM_TIMEOUT=3 to see the watchdog find it".into());
-        }
-        let makes = |it| mistake == it && world.rank() == world.size() - 1;
-
-        let mut steps = 10;
-        world
-            .broadcast_in_place(if makes(Mistake::Root) { world.rank() } else { 0 }, &mut steps)?;
-
-        let tiles = Decomposition::balanced(world, [60], [Periodic])?;
-        let mut halo = Halo::<f64, 1>::builder(&tiles).width(1).build()?;
-        let mut density = halo.allocate(1.0)?;
-        if makes(Mistake::Hang) {
-            std::thread::sleep(Duration::MAX);
-        }
-        halo.exchange(&mut density)?;
-
-        assert!(!makes(Mistake::Panic), "the density went negative");
-        if makes(Mistake::Error) {
-            return Err("the mesh file has no cells for this rank".into());
-        }
-        if makes(Mistake::Kind) {
-            world.barrier()?;
-        }
-        let totals =
-            world.all_reduce(&vec![1.0; if makes(Mistake::Count) { 4 } else { 3 }], Sum)?;
-
-        if world.rank() == 0 {
-            println!("steps={steps} totals={totals:?}");
-        }
-        Ok(())
+    comm_halo::run(|world| match common::arguments(world)? {
+        Some(Arguments { mistake }) => make(world, mistake),
+        None => Ok(()),
     })
+}
+
+pub(crate) fn make(world: &Communicator, mistake: Mistake) -> Result<(), Box<dyn Error>> {
+    if world.size() < 2 {
+        return Err("it takes at least 2 ranks to disagree".into());
+    }
+    if mistake == Mistake::Hang && std::env::var_os("COMM_TIMEOUT").is_none() {
+        return Err("this would hang; set COMM_TIMEOUT=3 to see the watchdog find it".into());
+    }
+    let makes = |it| mistake == it && world.rank() == world.size() - 1;
+
+    let mut steps = 10;
+    world.broadcast_in_place(if makes(Mistake::Root) { world.rank() } else { 0 }, &mut steps)?;
+
+    let tiles = Decomposition::balanced(world, [60], [Periodic])?;
+    let mut halo = Halo::<f64, 1>::builder(&tiles).width(1).build()?;
+    let mut density = halo.allocate(1.0)?;
+    if makes(Mistake::Hang) {
+        std::thread::sleep(Duration::MAX);
+    }
+    halo.exchange(&mut density)?;
+
+    assert!(!makes(Mistake::Panic), "the density went negative");
+    if makes(Mistake::Error) {
+        return Err("the mesh file has no cells for this rank".into());
+    }
+    if makes(Mistake::Kind) {
+        world.barrier()?;
+    }
+    let totals = world.all_reduce(&vec![1.0; if makes(Mistake::Count) { 4 } else { 3 }], Sum)?;
+
+    if world.rank() == 0 {
+        println!("steps={steps} totals={totals:?}");
+    }
+    Ok(())
 }

@@ -24,7 +24,7 @@ pub enum Transport {
     /// MPI reads and writes your array through derived datatypes, in one message per peer and field.
     ///
     /// [`Halo::start`] and [`Halo::reverse`] still pack, so one rank's `exchange` does not meet
-    /// another's `start`: they wait for each other, which `COMM_TIMEOUT` reports.
+    /// another's `start` or `reverse`: they wait for each other, which `COMM_TIMEOUT` reports.
     Datatypes,
 }
 

@@ -77,7 +77,8 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     /// - A field of the wrong length. This is local: nothing was sent or changed, and the call may
     ///   be made again.
     /// - A neighbour that called [`reverse`](Self::reverse) instead. Both get the error, some ghosts
-    ///   may be stale, and the plan stays usable.
+    ///   may be stale, and the plan stays usable. With
+    ///   [`Datatypes`](crate::Transport::Datatypes) they wait for each other instead.
     /// - A neighbour that dropped its plan.
     #[track_caller]
     pub fn exchange(&mut self, fields: &mut (impl FieldsMut<E> + ?Sized)) -> Result<()> {

@@ -16,8 +16,7 @@ pub(crate) fn arguments<A: Parser>(world: &Communicator) -> Result<Option<A>, Bo
             }
             Ok(None)
         }
-        // As text, because clap's message already includes its source.
-        parsed => Ok(Some(parsed.map_err(|error| error.to_string())?)),
+        parsed => Ok(Some(parsed?)),
     }
 }
 

@@ -92,8 +92,7 @@ fn write_on_root(
     path: &Path,
     write: impl FnOnce() -> Result<(), Box<dyn Error>>,
 ) -> Result<(), Box<dyn Error>> {
-    let failure = if world.rank() == 0 { write().err() } else { None };
-    let message = failure.map(|cause| format!("cannot write {}: {cause}", path.display()));
-    let message = world.broadcast(0, message.unwrap_or_default().as_bytes())?;
-    if message.is_empty() { Ok(()) } else { Err(String::from_utf8(message)?.into()) }
+    let written = if world.rank() == 0 { write() } else { Ok(()) };
+    Ok(world
+        .all_ok(written.map_err(|cause| format!("cannot write {}: {cause}", path.display())))?)
 }

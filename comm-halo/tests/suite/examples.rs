@@ -1,11 +1,11 @@
-//! The `life` and `heat3d` examples, against known values and serial programs with no ghosts.
+//! The `life`, `heat3d` and `mistakes` examples, against known values and serial programs with no ghosts.
 
 #![expect(dead_code, reason = "the examples' `main` functions")]
 #![expect(clippy::duplicate_mod, reason = "each example includes `common`")]
 
 use std::collections::BTreeSet;
 
-use comm_core::testing::on_ranks;
+use comm_core::testing::{Job, on_ranks};
 
 use crate::oracle::indices;
 
@@ -13,6 +13,27 @@ use crate::oracle::indices;
 mod heat3d;
 #[path = "../../examples/life.rs"]
 mod life;
+#[path = "../../examples/mistakes.rs"]
+mod mistakes;
+
+#[test]
+fn each_mistake_ends_the_job_and_names_the_rank_that_made_it() {
+    use mistakes::Mistake::*;
+    let cases = [
+        (Count, "rank 2 called all_reduce (element: f64, count: 4"),
+        (Root, "rank 2 called broadcast_in_place (element: i32, count: 1, root: 2)"),
+        (Kind, "rank 2 called barrier"),
+        (Panic, "rank 2 panicked: the density went negative"),
+        (Error, "rank 2 failed: the mesh file"),
+        (Hang, "waited for rank 2 in halo exchange"),
+    ];
+    for (mistake, message) in cases {
+        Job::on(3).env("COMM_TIMEOUT", if mistake == Hang { "5" } else { "0" }).launch(
+            || comm_halo::run(|world| mistakes::make(world, mistake)),
+            |report| assert!(!report.success && report.output.contains(message), "{report:?}"),
+        );
+    }
+}
 
 #[test]
 #[ignore = "heavy: 450 million cell updates for each rank count"]
