@@ -1,95 +1,81 @@
 //! The baseline of the reproducible sums: a sum in whatever order the processor likes best.
+//!
+//! It is written in intrinsics, since the compiler makes plain Rust about half as fast.
 
-use std::array::from_fn;
 use std::ops::Add;
 
-/// A cache line of values, which is also the widest vector.
+use bytemuck::Pod;
+
+/// A cache line, which is also the widest vector.
 const LINE: usize = 64;
-const ACCUMULATORS: usize = 4;
+const ACCUMULATORS: usize = 8;
 /// How far ahead to prefetch, in bytes.
 const AHEAD: usize = 2048;
 
 /// `f32` or `f64`.
-pub(crate) trait Number: bytemuck::Pod + Add<Output = Self> {
-    /// The values in a cache line.
-    type Line: bytemuck::Pod + AsRef<[Self]>;
-
-    /// The lane-by-lane sum.
-    fn add_lines(a: Self::Line, b: Self::Line) -> Self::Line;
+pub(crate) trait Number: Pod + Add<Output = Self> {
+    /// Sums the rows with the widest vectors that the processor has. Software prefetch helps beyond
+    /// the caches and hurts within them, so benchmarks enter both forms.
+    fn sum<'a, const PREFETCH: bool>(rows: impl Iterator<Item = &'a [Self]>) -> Self;
 }
 
 macro_rules! number {
-    ($($float:ty)+) => {$(
+    ($float:ty: $($feature:tt $add:ident),+) => {
         impl Number for $float {
-            type Line = [$float; LINE / size_of::<$float>()];
-
-            #[inline(always)]
-            fn add_lines(a: Self::Line, b: Self::Line) -> Self::Line {
-                from_fn(|lane| a[lane] + b[lane])
+            fn sum<'a, const PREFETCH: bool>(rows: impl Iterator<Item = &'a [Self]>) -> Self {
+                $(
+                    #[cfg(target_arch = "x86_64")]
+                    if is_x86_feature_detected!($feature) {
+                        #[target_feature(enable = $feature)]
+                        fn enabled<'a, const PREFETCH: bool>(
+                            rows: impl Iterator<Item = &'a [$float]>,
+                        ) -> $float {
+                            sum_rows::<_, _, PREFETCH>(rows, |a, b| std::arch::x86_64::$add(a, b))
+                        }
+                        // SAFETY: the processor has the feature.
+                        return unsafe { enabled::<PREFETCH>(rows) };
+                    }
+                )+
+                type Vector = [$float; 16 / size_of::<$float>()];
+                let add = |a: Vector, b: Vector| std::array::from_fn(|lane| a[lane] + b[lane]);
+                sum_rows::<_, _, PREFETCH>(rows, add)
             }
         }
-    )+};
+    };
 }
 
-number!(f32 f64);
-
-/// Sums the rows with the widest vectors that the processor has. Software prefetch helps beyond
-/// the caches and hurts within them, so benchmarks enter both forms.
-pub(crate) fn sum<'a, T: Number, const PREFETCH: bool>(rows: impl Iterator<Item = &'a [T]>) -> T {
-    #[cfg(target_arch = "x86_64")]
-    {
-        #[target_feature(enable = "avx512f")]
-        fn avx512<T>(sum: impl FnOnce() -> T) -> T {
-            sum()
-        }
-        #[target_feature(enable = "avx2")]
-        fn avx2<T>(sum: impl FnOnce() -> T) -> T {
-            sum()
-        }
-        if is_x86_feature_detected!("avx512f") {
-            // SAFETY: the processor has the feature.
-            return unsafe {
-                avx512(
-                    #[inline(always)]
-                    || sum_rows::<T, PREFETCH>(rows),
-                )
-            };
-        } else if is_x86_feature_detected!("avx2") {
-            // SAFETY: the processor has the feature.
-            return unsafe {
-                avx2(
-                    #[inline(always)]
-                    || sum_rows::<T, PREFETCH>(rows),
-                )
-            };
-        }
-    }
-    sum_rows::<T, PREFETCH>(rows)
-}
+number!(f32: "avx512f" _mm512_add_ps, "avx" _mm256_add_ps);
+number!(f64: "avx512f" _mm512_add_pd, "avx" _mm256_add_pd);
 
 #[inline(always)]
-fn sum_rows<'a, T: Number, const PREFETCH: bool>(rows: impl Iterator<Item = &'a [T]>) -> T {
-    let lanes = LINE / size_of::<T>();
-    let mut sums = [bytemuck::Zeroable::zeroed(); ACCUMULATORS];
+fn sum_rows<'a, T: Number, Vector: Pod, const PREFETCH: bool>(
+    rows: impl Iterator<Item = &'a [T]>,
+    add: impl Fn(Vector, Vector) -> Vector,
+) -> T {
+    let mut sums = [Vector::zeroed(); ACCUMULATORS];
     let mut ends = T::zeroed();
     for row in rows {
         // No load straddles two cache lines.
-        let (head, row) = row.split_at(row.as_ptr().align_offset(LINE).min(row.len()));
-        let (body, tail) = row.split_at(row.len() / lanes * lanes);
-        let (groups, lines) = bytemuck::cast_slice::<T, T::Line>(body).as_chunks::<ACCUMULATORS>();
+        let (head, vectors, tail) = bytemuck::pod_align_to::<T, Vector>(row);
+        let (groups, rest) = vectors.as_chunks::<ACCUMULATORS>();
         for group in groups {
-            for (sum, line) in sums.iter_mut().zip(group) {
-                if PREFETCH {
-                    prefetch(std::ptr::from_ref(line).cast::<i8>().wrapping_add(AHEAD));
-                }
-                *sum = T::add_lines(*sum, *line);
+            for line in (0..size_of_val(group) / LINE).filter(|_| PREFETCH) {
+                prefetch(group.as_ptr().cast::<i8>().wrapping_add(AHEAD + line * LINE));
+            }
+            for index in 0..ACCUMULATORS {
+                sums[index] = add(sums[index], group[index]);
             }
         }
-        sums[0] = lines.iter().fold(sums[0], |sum, &line| T::add_lines(sum, line));
+        for (index, sum) in sums.iter_mut().enumerate() {
+            *sum = rest.get(index).map_or(*sum, |&vector| add(*sum, vector));
+        }
         ends = ends + (in_order(head) + in_order(tail));
     }
-    let line = T::add_lines(T::add_lines(sums[0], sums[1]), T::add_lines(sums[2], sums[3]));
-    let (low, high) = line.as_ref().split_at(lanes / 2);
+    for half in [4, 2, 1] {
+        (0..half).for_each(|index| sums[index] = add(sums[index], sums[index + half]));
+    }
+    let lanes: &[T] = bytemuck::cast_slice(&sums[..1]);
+    let (low, high) = lanes.split_at(lanes.len() / 2);
     ends + (in_order(low) + in_order(high))
 }
 

@@ -4,7 +4,7 @@ use comm_core::Element;
 use num_complex::Complex;
 use num_traits::Num;
 
-use crate::piece::{Piece, Stored};
+use crate::piece::{EitherFloat, Piece, Stored};
 use crate::simd::Backend;
 use crate::tree::kernel;
 
@@ -34,12 +34,12 @@ pub trait Format: Into<f64> + num_traits::Float {
     /// The non-negative number with these bits, or infinity if they are beyond the finite ones.
     fn saturating_from_bits(bits: u64) -> Self;
 
-    /// The same terms, if they are `f64` already.
-    fn as_f64(stored: Stored<'_, Self>) -> Option<Stored<'_, f64>>;
+    /// The same terms, for a kernel that is not generic.
+    fn either(stored: Stored<'_, Self>) -> EitherFloat<'_>;
 }
 
 macro_rules! float {
-    ($float:ident, nan: $nan:literal, kernel: $kernel:path, as_f64: $as_f64:expr) => {
+    ($float:ident, nan: $nan:literal, kernel: $kernel:path, either: $variant:ident) => {
         impl Summand for $float {}
         impl Summand for Complex<$float> {}
         impl Float for $float {}
@@ -66,15 +66,15 @@ macro_rules! float {
             }
 
             #[inline]
-            fn as_f64(stored: Stored<'_, Self>) -> Option<Stored<'_, f64>> {
-                $as_f64(stored)
+            fn either(stored: Stored<'_, Self>) -> EitherFloat<'_> {
+                EitherFloat::$variant(stored)
             }
         }
     };
 }
 
-float!(f32, nan: 0x7FC0_0000, kernel: kernel::sum_f32, as_f64: |_| None);
-float!(f64, nan: 0x7FF8_0000_0000_0000, kernel: kernel::sum_f64, as_f64: Some);
+float!(f32, nan: 0x7FC0_0000, kernel: kernel::sum_f32, either: F32);
+float!(f64, nan: 0x7FF8_0000_0000_0000, kernel: kernel::sum_f64, either: F64);
 
 impl<T: Arithmetic> Arithmetic for Complex<T> {
     fn canonical(self) -> Self {

@@ -47,6 +47,12 @@ pub enum Stored<'a, T> {
     Products(Products<'a, T>),
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum EitherFloat<'a> {
+    F32(Stored<'a, f32>),
+    F64(Stored<'a, f64>),
+}
+
 impl<T: Copy + Sync> Piece<T> for &[T] {
     #[inline(always)]
     fn len(self) -> usize {
@@ -92,6 +98,27 @@ impl<T: Copy + Sync + Mul<Output = T>> Piece<T> for Products<'_, T> {
     #[inline(always)]
     fn stored(&self) -> Option<Stored<'_, T>> {
         Some(Stored::Products(*self))
+    }
+}
+
+/// Terms of `f32`, as the `f64` that equal them.
+#[derive(Clone, Copy)]
+pub(crate) struct Widened<P>(pub P);
+
+impl<P: Piece<f32>> Piece<f64> for Widened<P> {
+    #[inline(always)]
+    fn len(self) -> usize {
+        self.0.len()
+    }
+
+    #[inline(always)]
+    fn get(self, index: usize) -> f64 {
+        self.0.get(index).into()
+    }
+
+    #[inline(always)]
+    fn part(self, start: usize, len: usize) -> Self {
+        Self(self.0.part(start, len))
     }
 }
 

@@ -8,7 +8,7 @@ use comm_reproducible::internal::Backend;
 use comm_reproducible::{ExactSum, Float, IndexMap, Threads, TreeReduce, serial};
 use xsum::{Xsum, XsumLarge, XsumSmall};
 
-use crate::unordered::{self, Number};
+use crate::unordered::Number;
 use crate::{Entrant, Race, Setting, Suite, raw};
 
 /// Values per rank, and the targets of the tree sum and of the exact sum.
@@ -176,10 +176,10 @@ fn slice<T: Float + Number>(
     let check = check(summer.expected(value), 1e3 * T::epsilon().into());
     race.ours(summer, Summer::sum)
         .baseline("unordered SIMD", |summer| {
-            raw::sum(world, unordered::sum::<T, false>(once(&summer.values[..])).into())
+            raw::sum(world, <T as Number>::sum::<false>(once(&summer.values[..])).into())
         })
         .baseline("unordered SIMD, prefetching", |summer| {
-            raw::sum(world, unordered::sum::<T, true>(once(&summer.values[..])).into())
+            raw::sum(world, <T as Number>::sum::<true>(once(&summer.values[..])).into())
         })
         .check_and_time(check);
 }
@@ -258,7 +258,7 @@ fn tile_sum(world: &Communicator, race: Race<'_>, edge: usize) {
     let mut tree = TreeReduce::new(&map).unwrap();
     let expected = serial::sum(&(0..map.global_len()).map(uniform).collect::<Vec<_>>());
     race.ours(Tile::new(&map, edge, uniform), move |tile| tree.sum(tile.rows()).unwrap())
-        .baseline("unordered SIMD", |tile| raw::sum(world, unordered::sum::<_, false>(tile.rows())))
+        .baseline("unordered SIMD", |tile| raw::sum(world, f64::sum::<false>(tile.rows())))
         .check_and_time(check(expected, 1e-12));
 }
 
@@ -284,8 +284,6 @@ fn plan(world: &Communicator, race: Race<'_>, rows: usize) {
         let map = IndexMap::from_local_ranges(world, ranges.clone()).unwrap();
         TreeReduce::new(&map).unwrap().sum(&*values).unwrap()
     })
-    .baseline("one unordered sum", |values| {
-        raw::sum(world, unordered::sum::<_, false>(once(&values[..])))
-    })
+    .baseline("one unordered sum", |values| raw::sum(world, f64::sum::<false>(once(&values[..]))))
     .check_and_time(check(expected, 0.0));
 }

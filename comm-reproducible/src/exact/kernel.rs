@@ -11,8 +11,8 @@ use std::hint::black_box;
 
 use super::total::Total;
 use crate::number::Float;
-use crate::piece::{Piece, Stored};
-use crate::simd::{Backend, ExactSimd, Load, MAX_LANES, dispatch, lanes};
+use crate::piece::{EitherFloat, Piece, Stored, Widened};
+use crate::simd::{Backend, ExactSimd, Load, MAX_LANES, Watched, dispatch, lanes};
 
 /// The running sums take 2 to this power vectors before they must be emptied into the total.
 const RUN_BITS: u32 = 9;
@@ -29,7 +29,7 @@ const MAX_FINITE_EXPONENT: u32 = 2046;
 const SAMPLE: usize = 32;
 /// After so many runs a window is guessed afresh, in case fewer slices will do by now.
 const RUNS_PER_WINDOW: usize = 16;
-/// Terms that are computed or widened reach the slices through a buffer of this length.
+/// Terms that are computed reach the slices through a buffer of this length.
 const BUFFER: usize = 512;
 
 /// Keeps vectors from straddling cache lines.
@@ -59,8 +59,8 @@ impl<'a> Adder<'a> {
     pub(super) fn add<T: Float>(&mut self, piece: impl Piece<T>) {
         if piece.len() < MAX_LANES {
             self.slices.total.add_each(piece);
-        } else if let Some(stored) = piece.stored().and_then(T::as_f64) {
-            self.slices.add(self.backend, stored);
+        } else if let Some(stored) = piece.stored() {
+            self.slices.add(self.backend, T::either(stored));
         } else {
             self.add_buffered(&piece);
         }
@@ -71,7 +71,7 @@ impl<'a> Adder<'a> {
         for part in piece.parts(BUFFER) {
             let buffer = &mut buffer[..part.len()];
             dispatch!(self.backend, |_simd| part.write_to(buffer));
-            self.slices.add(self.backend, Stored::Values(buffer));
+            self.slices.add(self.backend, EitherFloat::F64(Stored::Values(buffer)));
         }
     }
 
@@ -145,10 +145,13 @@ struct Slices<'a> {
 
 impl Slices<'_> {
     /// Not generic, so that the kernels are compiled once, here, and not in each user's crate.
-    fn add(&mut self, backend: Backend, terms: Stored<f64>) {
+    fn add(&mut self, backend: Backend, terms: EitherFloat) {
+        use EitherFloat::{F32, F64};
         match &terms {
-            Stored::Values(terms) => self.add_blocks(backend, terms),
-            Stored::Products(terms) => self.add_blocks(backend, terms),
+            F64(Stored::Values(terms)) => self.add_blocks(backend, terms),
+            F64(Stored::Products(terms)) => self.add_blocks(backend, terms),
+            F32(Stored::Values(terms)) => self.add_blocks(backend, &Widened(*terms)),
+            F32(Stored::Products(terms)) => self.add_blocks(backend, &Widened(*terms)),
         }
     }
 
@@ -207,10 +210,11 @@ impl Slices<'_> {
     fn try_add(&mut self, backend: Backend, block: &impl Load<f64>) -> bool {
         let Some(window) = self.window else { return false };
         let added = match window.slices {
-            2 => dispatch!(backend, |simd| self.try_slices::<_, 2>(simd, window, *block)),
-            3 => dispatch!(backend, |simd| self.try_slices::<_, 3>(simd, window, *block)),
-            5 => dispatch!(backend, |simd| self.try_slices::<_, 5>(simd, window, *block)),
-            _ => dispatch!(backend, |simd| self.try_slices::<_, MAX_SLICES>(simd, window, *block)),
+            2 => dispatch!(backend, |simd| self.try_slices::<_, 1>(simd, window, *block)),
+            3 => dispatch!(backend, |simd| self.try_slices::<_, 2>(simd, window, *block)),
+            5 => dispatch!(backend, |simd| self.try_slices::<_, 4>(simd, window, *block)),
+            _ => dispatch!(backend, |simd| self
+                .try_slices::<_, { MAX_SLICES - 1 }>(simd, window, *block)),
         };
         if added {
             self.total.note_signs(*block);
@@ -232,11 +236,11 @@ impl Slices<'_> {
         let zero = simd.splat(0.0);
         let mut run = Run::<S, N> {
             sums: [zero; N],
+            last: simd.watch(self.sums[N].0.as_slice().load(simd, 0)),
             origin: simd.splat(window.origin(0)),
             // The compiler would turn a multiplication by a visible one back into a subtraction.
             one: simd.splat(black_box(1.0)),
             moved: zero,
-            lost: zero,
         };
         for (sum, stored) in run.sums.iter_mut().zip(&self.sums) {
             *sum = stored.0.as_slice().load(simd, 0);
@@ -257,7 +261,7 @@ impl Slices<'_> {
         if !run.is_exact(simd) {
             return false;
         }
-        for (sum, stored) in run.sums.iter().zip(&mut self.sums) {
+        for (sum, stored) in run.sums.iter().chain([&run.last.sum]).zip(&mut self.sums) {
             stored.0[..S::LANES].copy_from_slice(lanes(sum));
         }
         self.vectors = vectors;
@@ -265,29 +269,24 @@ impl Slices<'_> {
     }
 }
 
-/// The running sums in registers.
+/// The running sums in registers: `N` that hand on what they lose, and the last.
 struct Run<S: ExactSimd, const N: usize> {
     sums: [S::Vector; N],
+    last: Watched<S::Vector>,
     origin: S::Vector,
     one: S::Vector,
     /// The bits in which the first sum has ever differed from its origin.
     moved: S::Vector,
-    /// The bits in which what the last sum took has ever differed from what it was given.
-    lost: S::Vector,
 }
 
 impl<S: ExactSimd, const N: usize> Run<S, N> {
     #[inline(always)]
     fn add(&mut self, simd: S, mut rest: S::Vector) {
-        for (slice, sum) in self.sums.iter_mut().enumerate() {
+        for sum in &mut self.sums {
             let before = std::mem::replace(sum, simd.add(*sum, rest));
-            let taken = simd.sub_on_multiplier(*sum, before, self.one);
-            if slice + 1 < N {
-                rest = simd.sub(rest, taken);
-            } else {
-                self.lost = simd.or_difference(self.lost, rest, taken);
-            }
+            rest = simd.sub(rest, simd.sub_on_multiplier(*sum, before, self.one));
         }
+        simd.add_watched(&mut self.last, rest, self.one);
         self.moved = simd.or_difference(self.moved, self.sums[0], self.origin);
     }
 
@@ -295,7 +294,7 @@ impl<S: ExactSimd, const N: usize> Run<S, N> {
     fn is_exact(&self, simd: S) -> bool {
         let left_binade = simd.and(self.moved, simd.splat(f64::NEG_INFINITY));
         // A loss of the sign alone is the difference between two zeros.
-        let lost = simd.and(self.lost, simd.splat(f64::from_bits(!0 >> 1)));
+        let lost = simd.and(simd.rounded(&self.last), simd.splat(f64::from_bits(!0 >> 1)));
         let trouble = simd.or_difference(left_binade, lost, simd.splat(0.0));
         lanes::<_, u64>(&trouble).iter().fold(0, |any, bits| any | bits) == 0
     }

@@ -10,7 +10,7 @@ mod x86;
 
 use bytemuck::Pod;
 
-use crate::piece::{Piece, Products};
+use crate::piece::{Piece, Products, Widened};
 
 /// The most `f64` in a vector.
 pub(crate) const MAX_LANES: usize = 8;
@@ -47,6 +47,27 @@ pub(crate) trait ExactSimd: Simd<f64> {
 
     fn and(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
 
+    /// A sum from which to [`add_watched`](Self::add_watched).
+    #[inline(always)]
+    fn watch(self, sum: Self::Vector) -> Watched<Self::Vector> {
+        Watched { sum, witness: self.splat(0.0) }
+    }
+
+    /// Adds a term that is small beside the sum. `one` holds ones.
+    #[inline(always)]
+    fn add_watched(self, to: &mut Watched<Self::Vector>, term: Self::Vector, one: Self::Vector) {
+        let before = to.sum;
+        to.sum = self.add(before, term);
+        let taken = self.sub_on_multiplier(to.sum, before, one);
+        to.witness = self.or_difference(to.witness, term, taken);
+    }
+
+    /// Zero, but for the signs, if no addition was rounded.
+    #[inline(always)]
+    fn rounded(self, watched: &Watched<Self::Vector>) -> Self::Vector {
+        watched.witness
+    }
+
     /// Makes all but the last `count` lanes zero.
     #[inline(always)]
     fn keep_last(self, count: usize, vector: Self::Vector) -> Self::Vector {
@@ -61,6 +82,12 @@ pub(crate) trait ExactSimd: Simd<f64> {
         bytemuck::cast_slice_mut(std::slice::from_mut(&mut vector)).fill(value);
         vector
     }
+}
+
+/// A running sum, and what an instruction set needs to tell whether it was ever rounded.
+pub(crate) struct Watched<V> {
+    pub(crate) sum: V,
+    witness: V,
 }
 
 #[inline(always)]
@@ -85,6 +112,16 @@ impl<T: Pod + Sync + std::ops::Mul<Output = T>> Load<T> for Products<'_, T> {
     #[inline(always)]
     fn load<S: Simd<T>>(self, simd: S, index: usize) -> S::Vector {
         simd.mul(self.0.load(simd, index), self.1.load(simd, index))
+    }
+}
+
+impl<P: Piece<f32>> Load<f64> for Widened<P> {
+    #[inline(always)]
+    fn load<S: Simd<f64>>(self, _: S, index: usize) -> S::Vector {
+        let mut vector = bytemuck::Zeroable::zeroed();
+        let lanes: &mut [f64] = bytemuck::cast_slice_mut(std::slice::from_mut(&mut vector));
+        self.part(index * S::LANES, S::LANES).write_to(lanes);
+        vector
     }
 }
 

@@ -4,9 +4,10 @@
 //! stay within 128-bit lanes. Some put the higher index on the left, which changes no bits but
 //! those of a NaN, and every NaN is made canonical in the end.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
-use super::{ExactSimd, Simd};
+use super::{ExactSimd, Simd, Watched};
 
 macro_rules! instruction_set {
     ($name:ident: $($feature:tt),+) => {
@@ -36,6 +37,23 @@ macro_rules! instruction_set {
 instruction_set!(Avx512: "avx512f", "avx512dq", "avx512vl");
 instruction_set!(Avx2: "avx2", "fma");
 
+/// Keeps the compiler from turning a blend, which any port can run, into a shuffle.
+#[inline(always)]
+fn hidden_mask(mut mask: u8) -> u8 {
+    // SAFETY: there is no instruction.
+    unsafe { asm!("/* {} */", inout(reg_byte) mask, options(pure, nomem, nostack)) };
+    mask
+}
+
+/// Keeps the compiler from turning a fold into a horizontal addition, which is slower.
+#[inline]
+#[target_feature(enable = "avx")]
+fn hidden(mut vector: __m256d) -> __m256d {
+    // SAFETY: there is no instruction.
+    unsafe { asm!("/* {} */", inout(ymm_reg) vector, options(pure, nomem, nostack)) };
+    vector
+}
+
 /// Defines methods on vectors whose bodies are register-only intrinsics of `Self`'s features.
 macro_rules! methods {
     ($(fn $name:ident $([$stage:ident])? ($($vector:ident),+) $body:block)+) => {$(
@@ -54,12 +72,12 @@ impl Simd<f64> for Avx512 {
         fn mul(a, b) { _mm512_mul_pd(a, b) }
         fn fold[stage](a, b) {
             let (x, y) = match stage {
-                0 => (_mm512_mask_blend_pd(0xAA, a, b), _mm512_shuffle_pd::<0x55>(a, b)),
+                0 => (_mm512_mask_blend_pd(hidden_mask(0xAA), a, b), _mm512_shuffle_pd::<0x55>(a, b)),
                 1 => {
                     let others = _mm512_setr_epi64(2, 3, 8, 9, 6, 7, 12, 13);
                     (_mm512_mask_blend_pd(0xCC, a, b), _mm512_permutex2var_pd(a, others, b))
                 }
-                _ => (_mm512_mask_blend_pd(0xF0, a, b), _mm512_shuffle_f64x2::<0x4E>(a, b)),
+                _ => (_mm512_mask_blend_pd(hidden_mask(0xF0), a, b), _mm512_shuffle_f64x2::<0x4E>(a, b)),
             };
             _mm512_add_pd(x, y)
         }
@@ -93,6 +111,28 @@ impl ExactSimd for Avx512 {
             _mm512_castsi512_pd(_mm512_ternarylogic_epi64::<0xF6>(seen, a, b))
         }
     }
+
+    #[inline(always)]
+    fn watch(self, sum: __m512d) -> Watched<__m512d> {
+        Watched { sum, witness: sum }
+    }
+
+    /// The sum rounds up and the witness down, so they stay equal only while neither rounds.
+    #[inline(always)]
+    fn add_watched(self, to: &mut Watched<__m512d>, term: __m512d, one: __m512d) {
+        const UP: i32 = _MM_FROUND_TO_POS_INF | _MM_FROUND_NO_EXC;
+        const DOWN: i32 = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC;
+        // SAFETY: `self` proves that the processor has the instructions; none touches memory.
+        unsafe {
+            to.sum = _mm512_add_round_pd::<UP>(to.sum, term);
+            to.witness = _mm512_fmadd_round_pd::<DOWN>(term, one, to.witness);
+        }
+    }
+
+    #[inline(always)]
+    fn rounded(self, watched: &Watched<__m512d>) -> __m512d {
+        self.or_difference(self.splat(0.0), watched.sum, watched.witness)
+    }
 }
 
 impl Simd<f64> for Avx2 {
@@ -102,7 +142,7 @@ impl Simd<f64> for Avx2 {
         fn mul(a, b) { _mm256_mul_pd(a, b) }
         fn fold[stage](a, b) {
             let (x, y) = match stage {
-                0 => (_mm256_blend_pd::<0xA>(a, b), _mm256_shuffle_pd::<0x5>(a, b)),
+                0 => (hidden(_mm256_blend_pd::<0xA>(a, b)), _mm256_shuffle_pd::<0x5>(a, b)),
                 _ => (_mm256_blend_pd::<0xC>(a, b), _mm256_permute2f128_pd::<0x21>(a, b)),
             };
             _mm256_add_pd(x, y)
