@@ -237,6 +237,7 @@ impl Slices<'_> {
         let mut run = Run::<S, N> {
             sums: [zero; N],
             last: simd.watch(self.sums[N].0.as_slice().load(simd, 0)),
+            spare: simd.watch(simd.splat(window.origin(N))),
             origin: simd.splat(window.origin(0)),
             // The compiler would turn a multiplication by a visible one back into a subtraction.
             one: simd.splat(black_box(1.0)),
@@ -248,7 +249,9 @@ impl Slices<'_> {
         let mut unread = block.part(0, block.len());
         while unread.len() >= 2 * S::LANES {
             run.add(simd, unread.load(simd, 0));
+            std::mem::swap(&mut run.last, &mut run.spare);
             run.add(simd, unread.load(simd, 1));
+            std::mem::swap(&mut run.last, &mut run.spare);
             unread = unread.split_at(2 * S::LANES).1;
         }
         if unread.len() >= S::LANES {
@@ -258,6 +261,8 @@ impl Slices<'_> {
             let overlapping = block.part(block.len() - S::LANES, S::LANES).load(simd, 0);
             run.add(simd, simd.keep_last(tail, overlapping));
         }
+        let spared = simd.sub(run.spare.sum, simd.splat(window.origin(N)));
+        simd.add_watched(&mut run.last, spared, run.one);
         if !run.is_exact(simd) {
             return false;
         }
@@ -273,6 +278,8 @@ impl Slices<'_> {
 struct Run<S: ExactSimd, const N: usize> {
     sums: [S::Vector; N],
     last: Watched<S::Vector>,
+    /// Takes turns with the last, whose additions would otherwise wait for each other.
+    spare: Watched<S::Vector>,
     origin: S::Vector,
     one: S::Vector,
     /// The bits in which the first sum has ever differed from its origin.
@@ -294,7 +301,9 @@ impl<S: ExactSimd, const N: usize> Run<S, N> {
     fn is_exact(&self, simd: S) -> bool {
         let left_binade = simd.and(self.moved, simd.splat(f64::NEG_INFINITY));
         // A loss of the sign alone is the difference between two zeros.
-        let lost = simd.and(simd.rounded(&self.last), simd.splat(f64::from_bits(!0 >> 1)));
+        let rounded = simd.rounded(&self.last);
+        let rounded = simd.or_difference(rounded, simd.rounded(&self.spare), simd.splat(0.0));
+        let lost = simd.and(rounded, simd.splat(f64::from_bits(!0 >> 1)));
         let trouble = simd.or_difference(left_binade, lost, simd.splat(0.0));
         lanes::<_, u64>(&trouble).iter().fold(0, |any, bits| any | bits) == 0
     }

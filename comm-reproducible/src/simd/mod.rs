@@ -99,6 +99,10 @@ pub(crate) fn lanes<V: Pod, T: Pod>(vector: &V) -> &[T] {
 pub(crate) trait Load<T: Pod>: Piece<T> {
     /// The terms from `index * LANES` on.
     fn load<S: Simd<T>>(self, simd: S, index: usize) -> S::Vector;
+
+    /// Asks the cache for what lies so many bytes beyond the first term, where that is possible.
+    #[inline(always)]
+    fn prefetch(self, _ahead: usize) {}
 }
 
 impl<T: Pod + Sync> Load<T> for &[T] {
@@ -106,12 +110,24 @@ impl<T: Pod + Sync> Load<T> for &[T] {
     fn load<S: Simd<T>>(self, _: S, index: usize) -> S::Vector {
         bytemuck::pod_read_unaligned(bytemuck::cast_slice(self.part(index * S::LANES, S::LANES)))
     }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn prefetch(self, ahead: usize) {
+        x86::prefetch(self.as_ptr().cast::<i8>().wrapping_add(ahead));
+    }
 }
 
 impl<T: Pod + Sync + std::ops::Mul<Output = T>> Load<T> for Products<'_, T> {
     #[inline(always)]
     fn load<S: Simd<T>>(self, simd: S, index: usize) -> S::Vector {
         simd.mul(self.0.load(simd, index), self.1.load(simd, index))
+    }
+
+    #[inline(always)]
+    fn prefetch(self, ahead: usize) {
+        self.0.prefetch(ahead);
+        self.1.prefetch(ahead);
     }
 }
 

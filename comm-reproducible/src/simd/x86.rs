@@ -37,6 +37,12 @@ macro_rules! instruction_set {
 instruction_set!(Avx512: "avx512f", "avx512dq", "avx512vl");
 instruction_set!(Avx2: "avx2", "fma");
 
+#[inline(always)]
+pub(super) fn prefetch(address: *const i8) {
+    // SAFETY: every x86-64 processor has the instruction, and no address makes it fault.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address) };
+}
+
 /// Keeps the compiler from turning a blend, which any port can run, into a shuffle.
 #[inline(always)]
 fn hidden_mask(mut mask: u8) -> u8 {

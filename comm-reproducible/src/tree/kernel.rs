@@ -6,20 +6,27 @@
 
 use std::marker::PhantomData;
 
+use arrayvec::ArrayVec;
 use bytemuck::{Pod, Zeroable};
 
 use crate::number::Arithmetic;
 use crate::piece::{Piece, Stored};
 use crate::simd::{Backend, Load, Simd, dispatch, lanes};
 
-/// The most terms in a block. It is long enough to hide the cost of a call, and is a thread's task.
-pub(crate) const MAX_BLOCK: usize = 1 << 14;
+/// The most terms in a block. It is long enough to hide the pause in loading between two.
+pub(crate) const MAX_BLOCK: usize = 1 << 16;
 
 /// The lanes of the widest vector. Shorter blocks are summed without SIMD.
 const MIN_SIMD_BLOCK: usize = 16;
 
 /// Computed terms reach the SIMD kernel through a buffer of this length.
 const BUFFER: usize = 128;
+
+const CACHE_LINE: usize = 64;
+/// How far ahead every cache line is prefetched, in bytes.
+const NEAR: usize = 1536;
+/// How far ahead an occasional line is, so that its page's address is translated in good time.
+const FAR: usize = 8192;
 
 /// Reduces a block with any operation.
 #[inline(always)]
@@ -91,7 +98,7 @@ entry!(sum_f32, f32);
 entry!(sum_f64, f64);
 
 #[inline(always)]
-fn sum_vectors<T: Pod, S: Simd<T>>(simd: S, block: impl Load<T>) -> T {
+fn sum_vectors<T: Pod + Sync, S: Simd<T>>(simd: S, block: impl Load<T>) -> T {
     match block.len() / S::LANES {
         1 => Height0::sum(simd, block),
         2 => Height1::sum(simd, block),
@@ -99,21 +106,24 @@ fn sum_vectors<T: Pod, S: Simd<T>>(simd: S, block: impl Load<T>) -> T {
         8 => Height3::sum(simd, block),
         16 => Height4::sum(simd, block),
         32 => Height5::sum(simd, block),
-        vectors => join_lanes(simd, vectors.ilog2(), fold_long(simd, block)),
+        vectors @ ..512 => {
+            join_lanes(simd, vectors.ilog2(), fold_long::<Height6, _, _>(simd, block))
+        }
+        vectors => join_lanes(simd, vectors.ilog2(), fold_long::<Streamed, _, _>(simd, block)),
     }
 }
 
-/// Folds unrolled subtrees in address order, joining them like the carries of a binary counter.
+/// Folds subtrees in address order, joining them like the carries of a binary counter.
 #[inline(always)]
-fn fold_long<T: Pod, S: Simd<T>>(simd: S, block: impl Load<T>) -> S::Vector {
-    let len = S::LANES << Height6::HEIGHT;
+fn fold_long<Part: Subtree, T: Pod + Sync, S: Simd<T>>(simd: S, block: impl Load<T>) -> S::Vector {
+    let len = S::LANES << Part::HEIGHT;
     let mut waiting = [S::Vector::zeroed(); (MAX_BLOCK.ilog2() - Height6::HEIGHT) as usize];
     let mut root = S::Vector::zeroed();
     for index in 0..block.len() / len {
-        root = Height6::fold(simd, block.part(index * len, len), 0);
+        root = Part::fold(simd, block.part(index * len, len), 0);
         let carries = index.trailing_ones();
         for carry in 0..carries {
-            root = fold_at(simd, Height6::HEIGHT + carry, waiting[carry as usize], root);
+            root = fold_at(simd, Part::HEIGHT + carry, waiting[carry as usize], root);
         }
         waiting[carries as usize] = root;
     }
@@ -121,12 +131,17 @@ fn fold_long<T: Pod, S: Simd<T>>(simd: S, block: impl Load<T>) -> S::Vector {
 }
 
 #[inline(always)]
-fn fold_at<T: Pod, S: Simd<T>>(simd: S, height: u32, a: S::Vector, b: S::Vector) -> S::Vector {
+fn fold_at<T: Pod + Sync, S: Simd<T>>(
+    simd: S,
+    height: u32,
+    a: S::Vector,
+    b: S::Vector,
+) -> S::Vector {
     simd.fold(height % S::LANES.ilog2(), a, b)
 }
 
 #[inline(always)]
-fn join_lanes<T: Pod, S: Simd<T>>(simd: S, height: u32, mut root: S::Vector) -> T {
+fn join_lanes<T: Pod + Sync, S: Simd<T>>(simd: S, height: u32, mut root: S::Vector) -> T {
     for extra in 0..S::LANES.ilog2() {
         root = fold_at(simd, height + extra, root, root);
     }
@@ -134,21 +149,23 @@ fn join_lanes<T: Pod, S: Simd<T>>(simd: S, height: u32, mut root: S::Vector) -> 
 }
 
 /// A tree of vectors whose height is a type, so that it unrolls into straight-line code.
-trait Unrolled {
+trait Subtree {
     const HEIGHT: u32;
 
     /// The root of the subtree that starts at vector `first`.
-    fn fold<T: Pod, S: Simd<T>>(simd: S, block: impl Load<T>, first: usize) -> S::Vector;
+    fn fold<T: Pod + Sync, S: Simd<T>>(simd: S, block: impl Load<T>, first: usize) -> S::Vector;
 
     #[inline(always)]
-    fn sum<T: Pod, S: Simd<T>>(simd: S, block: impl Load<T>) -> T {
+    fn sum<T: Pod + Sync, S: Simd<T>>(simd: S, block: impl Load<T>) -> T {
         let root = Self::fold(simd, block.part(0, S::LANES << Self::HEIGHT), 0);
         join_lanes(simd, Self::HEIGHT, root)
     }
 }
 
-struct Height0;
+/// A subtree whose root is a vector in memory: a leaf, or one that is folded already.
+struct Root<const HEIGHT: u32>;
 struct Above<Half>(PhantomData<Half>);
+type Height0 = Root<0>;
 type Height1 = Above<Height0>;
 type Height2 = Above<Height1>;
 type Height3 = Above<Height2>;
@@ -156,22 +173,63 @@ type Height4 = Above<Height3>;
 type Height5 = Above<Height4>;
 type Height6 = Above<Height5>;
 
-impl Unrolled for Height0 {
+impl<const HEIGHT: u32> Subtree for Root<HEIGHT> {
+    const HEIGHT: u32 = HEIGHT;
+
+    #[inline(always)]
+    fn fold<T: Pod + Sync, S: Simd<T>>(simd: S, block: impl Load<T>, first: usize) -> S::Vector {
+        block.load(simd, first >> HEIGHT)
+    }
+}
+
+impl<Half: Subtree> Subtree for Above<Half> {
+    const HEIGHT: u32 = Half::HEIGHT + 1;
+
+    #[inline(always)]
+    fn fold<T: Pod + Sync, S: Simd<T>>(simd: S, block: impl Load<T>, first: usize) -> S::Vector {
+        let left = Half::fold(simd, block, first);
+        let right = Half::fold(simd, block, first + (1 << Half::HEIGHT));
+        fold_at(simd, Half::HEIGHT, left, right)
+    }
+}
+
+/// A leaf that asks for a later one, if it is the first in its cache line's worth of leaves.
+struct Prefetching;
+
+impl Subtree for Prefetching {
     const HEIGHT: u32 = 0;
 
     #[inline(always)]
-    fn fold<T: Pod, S: Simd<T>>(simd: S, block: impl Load<T>, first: usize) -> S::Vector {
+    fn fold<T: Pod + Sync, S: Simd<T>>(simd: S, block: impl Load<T>, first: usize) -> S::Vector {
+        let offset = first * size_of::<S::Vector>();
+        if offset.is_multiple_of(CACHE_LINE) {
+            block.prefetch(offset + NEAR);
+        }
         block.load(simd, first)
     }
 }
 
-impl<Half: Unrolled> Unrolled for Above<Half> {
-    const HEIGHT: u32 = Half::HEIGHT + 1;
+/// A subtree for data beyond the first-level cache, whose leaves are read by a short loop.
+/// Unrolling all 64 leaves of a `Height6` takes up to half as long again from there.
+struct Streamed;
+
+type StreamedPart = Above<Above<Above<Above<Prefetching>>>>;
+type StreamedTop = Above<Above<Above<Above<Above<Root<{ StreamedPart::HEIGHT }>>>>>>;
+
+impl Subtree for Streamed {
+    const HEIGHT: u32 = StreamedTop::HEIGHT;
 
     #[inline(always)]
-    fn fold<T: Pod, S: Simd<T>>(simd: S, block: impl Load<T>, first: usize) -> S::Vector {
-        let left = Half::fold(simd, block, first);
-        let right = Half::fold(simd, block, first + (1 << Half::HEIGHT));
-        fold_at(simd, Half::HEIGHT, left, right)
+    fn fold<T: Pod + Sync, S: Simd<T>>(simd: S, block: impl Load<T>, first: usize) -> S::Vector {
+        let len = S::LANES << StreamedPart::HEIGHT;
+        let mut roots = ArrayVec::<_, { 1 << (Streamed::HEIGHT - StreamedPart::HEIGHT) }>::new();
+        for index in 0..roots.capacity() {
+            let part = block.part(first * S::LANES + index * len, len);
+            if index.is_multiple_of(4) {
+                part.prefetch(FAR);
+            }
+            roots.push(StreamedPart::fold(simd, part, 0));
+        }
+        StreamedTop::fold(simd, bytemuck::cast_slice::<_, T>(&roots), 0)
     }
 }

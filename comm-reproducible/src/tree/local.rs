@@ -37,7 +37,7 @@ impl<T: Copy + Send, O: Operation<T>> Sink<T> for Local<'_, T, O> {
         }
         let Self { ranges, len, op, stack, .. } = self;
         let backend = self.engine.backend;
-        for_each_block(ranges, len, pieces, |block, carries| {
+        for_each_block::<MAX_BLOCK, _, _>(ranges, len, pieces, |block, carries| {
             push(stack, op, op.reduce_block(backend, block), carries);
         })
     }
@@ -50,6 +50,9 @@ impl<T: Copy + Send, O: Operation<T>> Local<'_, T, O> {
         use rayon::prelude::*;
 
         use crate::engine::Wave;
+
+        /// The most terms in one thread's task.
+        const TASK: usize = 1 << 14;
 
         let Self { ranges, len, op, engine, stack, wave: values } = self;
         let reduce =
@@ -67,7 +70,7 @@ impl<T: Copy + Send, O: Operation<T>> Local<'_, T, O> {
             }
         };
         let mut wave = Wave::new();
-        for_each_block(ranges, len, pieces, |block, carries| {
+        for_each_block::<TASK, _, _>(ranges, len, pieces, |block, carries| {
             if wave.push((block, carries), block.len()) {
                 run(&mut wave);
             }
@@ -87,7 +90,7 @@ fn push<T: Copy>(stack: &mut Vec<T>, op: &impl Operation<T>, value: T, carries: 
 
 /// Visits each aligned block, with the number of left siblings in its range that it completes.
 #[inline(always)]
-fn for_each_block<T, P: Piece<T>>(
+fn for_each_block<const LONGEST: usize, T, P: Piece<T>>(
     ranges: &[Range<u64>],
     expected: usize,
     pieces: impl Iterator<Item = P>,
@@ -103,7 +106,7 @@ fn for_each_block<T, P: Piece<T>>(
                 let Some(range) = ranges.next() else { break };
                 (start, next, end) = (range.start, range.start, range.end);
             }
-            let len = aligned_len(next, (end - next).min(piece.len().min(MAX_BLOCK) as u64));
+            let len = aligned_len(next, (end - next).min(piece.len().min(LONGEST) as u64));
             next += len;
             let (block, rest) = piece.split_at(len as usize);
             visit(block, aligned_len(next, next - start).ilog2() - len.ilog2());
