@@ -34,6 +34,7 @@ const SWITCH: Duration = Duration::from_nanos(1000);
 pub struct Waiter {
     site: Site,
     spins: u32,
+    owes_yield: bool,
     since: Option<Instant>,
 }
 
@@ -41,7 +42,7 @@ impl Waiter {
     /// Begins a wait.
     #[inline]
     pub fn new(site: Site) -> Self {
-        Self { site, spins: 0, since: None }
+        Self { site, spins: 0, owes_yield: false, since: None }
     }
 
     /// Lets MPI and other processes get on. Ends the job once the wait passes `COMM_TIMEOUT`.
@@ -57,12 +58,20 @@ impl Waiter {
     }
 
     fn give_way(&mut self, runtime: &Runtime, peer: Option<usize>) {
-        runtime.progress();
+        // An MPI that knows of a crowd yields by itself, and a second yield before the next poll
+        // would waste a turn. One that is merely slow does not, so the yield is only put off.
+        let start = Instant::now();
+        if !std::mem::take(&mut self.owes_yield) {
+            runtime.progress();
+            self.owes_yield = start.elapsed() > SWITCH;
+        }
         let now = Instant::now();
-        std::thread::yield_now();
-        // Counting cores cannot tell whether we share one: binding, quotas and other jobs all hide
-        // it. A yield that another process took up can, and then spinning only delays that process.
-        runtime.crowded.set(now.elapsed() > SWITCH);
+        if !self.owes_yield {
+            std::thread::yield_now();
+            // Counting cores cannot tell whether we share one: binding, quotas and other jobs hide
+            // it. A yield that another process took up can, and then spinning only delays that one.
+            runtime.crowded.set(now.elapsed() > SWITCH);
+        }
 
         let waited = now - *self.since.get_or_insert(now);
         if let Some(timeout) = runtime.settings.timeout.filter(|&timeout| waited > timeout) {

@@ -96,14 +96,17 @@ pub(crate) fn measure(workspace: &Workspace, args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// One row for each case: that of its variant with the highest ratio.
+/// One row for each case, group by group: that of its variant with the highest ratio.
 fn worst_variants(rows: Vec<Row>) -> Vec<Row> {
     let mut kept = Vec::<Row>::new();
     for row in rows {
         match kept.iter_mut().find(|other| other.group == row.group && other.case == row.case) {
             Some(other) if other.ratio < row.ratio => *other = row,
             Some(_) => {}
-            None => kept.push(row),
+            None => {
+                let last = kept.iter().rposition(|other| other.group == row.group);
+                kept.insert(last.map_or(kept.len(), |last| last + 1), row);
+            }
         }
     }
     kept
