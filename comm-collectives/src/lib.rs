@@ -16,5 +16,5 @@ mod transfer;
 
 pub use collectives::Collectives;
 pub use comm_core::{Communicator, Complex, Data, Element, Error, ErrorKind, Result, run};
-pub use plan::{AllReduce, Order, PendingAllReduce};
+pub use plan::{AllReduce, Order, Pending};
 pub use ragged::Ragged;

@@ -49,7 +49,7 @@ pub trait FieldsMut<E>: Fields<E> {
 }
 
 /// [`FieldsMut`] whose every element type has the operation `O`. This trait is sealed.
-pub trait Combine<E, O>: FieldsMut<E> {
+pub trait FieldsCombine<E, O>: FieldsMut<E> {
     #[doc(hidden)]
     fn combine(&mut self, extent: Extent<'_>, op: &O, with: &mut impl Combiner) -> Result<()>;
 }
@@ -155,7 +155,7 @@ impl<T: Element, A: FieldMut<T> + ?Sized> FieldsMut<T> for A {
     }
 }
 
-impl<T: Element, O: Op<T>, A: FieldMut<T> + ?Sized> Combine<T, O> for A {
+impl<T: Element, O: Op<T>, A: FieldMut<T> + ?Sized> FieldsCombine<T, O> for A {
     fn combine(&mut self, extent: Extent<'_>, op: &O, with: &mut impl Combiner) -> Result<()> {
         op.check()?;
         with.field(self.cells_mut(extent)?, |owned, ghosts| op.append(owned, ghosts))
@@ -194,7 +194,7 @@ macro_rules! tuples {
             }
         }
 
-        impl<O, $($T: Element, $A: FieldMut<$T>),*> Combine<($($T,)*), O> for ($($A,)*)
+        impl<O, $($T: Element, $A: FieldMut<$T>),*> FieldsCombine<($($T,)*), O> for ($($A,)*)
         where
             $(O: Op<$T>),*
         {
@@ -204,7 +204,7 @@ macro_rules! tuples {
                 op: &O,
                 with: &mut impl Combiner,
             ) -> Result<()> {
-                $(Combine::<$T, O>::combine(&mut self.$i, extent, op, with)?;)*
+                $(FieldsCombine::<$T, O>::combine(&mut self.$i, extent, op, with)?;)*
                 Ok(())
             }
         }

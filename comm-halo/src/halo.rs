@@ -13,7 +13,7 @@ use crate::message::{Aligned, Check, Constant, Local, Pack, Unpack};
 use crate::packed::Direction::{Forward, Reverse};
 use crate::packed::Packed;
 use crate::schedule::{Block, Link};
-use crate::{Builder, Combine, Fields, FieldsMut, Region, datatypes};
+use crate::{Builder, Fields, FieldsCombine, FieldsMut, Region, datatypes};
 
 /// A reusable plan that fills the ghost cells around each rank's tile of a `D`-dimensional array.
 ///
@@ -133,7 +133,11 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     /// been combined and others not. A [`Named`](crate::op::Named) operation that does not suit a field is
     /// a local error too.
     #[track_caller]
-    pub fn reverse<O>(&mut self, fields: &mut (impl Combine<E, O> + ?Sized), op: O) -> Result<()> {
+    pub fn reverse<O>(
+        &mut self,
+        fields: &mut (impl FieldsCombine<E, O> + ?Sized),
+        op: O,
+    ) -> Result<()> {
         let (site, extent) = (Site::here("reverse halo exchange"), self.frame.extent());
         fields.combine(extent, &op, &mut Check)?;
         self.packed.send(site, Reverse, |part, message| {

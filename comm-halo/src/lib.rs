@@ -25,6 +25,6 @@ pub use builder::{Builder, Transport};
 pub use comm_collectives::op;
 pub use comm_core::{Communicator, Element, Error, ErrorKind, Result, run};
 pub use comm_topology::{Decomposition, Split, Wrap};
-pub use fields::{Combine, Elements, Field, FieldMut, Fields, FieldsMut};
+pub use fields::{Elements, Field, FieldMut, Fields, FieldsCombine, FieldsMut};
 pub use halo::{Halo, Pending};
 pub use region::{Region, Row};

@@ -166,7 +166,7 @@ impl<T: Element> AllReduce<T> {
     #[inline]
     pub fn run(&mut self, count: usize) -> Result<&[T]> {
         self.begin(count)?;
-        PendingAllReduce(self).finish()
+        Pending(self).finish()
     }
 
     /// Starts a [`run`](Self::run) without waiting for the other ranks.
@@ -174,9 +174,9 @@ impl<T: Element> AllReduce<T> {
     /// # Errors
     /// As for [`buffer_mut`](Self::buffer_mut). A wrong count is reported by `finish`.
     #[track_caller]
-    pub fn start(&mut self, count: usize) -> Result<PendingAllReduce<'_, T>> {
+    pub fn start(&mut self, count: usize) -> Result<Pending<'_, T>> {
         self.begin(count)?;
-        let mut pending = PendingAllReduce(self);
+        let mut pending = Pending(self);
         pending.poll()?;
         Ok(pending)
     }
@@ -255,9 +255,9 @@ impl<T: Element> AllReduce<T> {
 /// next time that it is changed or run.
 #[derive(Debug)]
 #[must_use = "the other ranks wait until this run is finished"]
-pub struct PendingAllReduce<'a, T>(&'a mut AllReduce<T>);
+pub struct Pending<'a, T>(&'a mut AllReduce<T>);
 
-impl<'a, T: Element> PendingAllReduce<'a, T> {
+impl<'a, T: Element> Pending<'a, T> {
     /// Advances the run without waiting. True once all of its messages have been exchanged.
     ///
     /// # Errors
