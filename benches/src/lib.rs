@@ -4,6 +4,8 @@
 //! every rank and then holds a [`Race`].
 
 pub mod groups;
+#[cfg(doctest)]
+mod manual;
 mod race;
 pub mod raw;
 mod rounds;
