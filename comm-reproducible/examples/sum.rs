@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
-use comm_reproducible::{ExactSum, IndexMap, TreeReduce, run};
+use comm_reproducible::{Communicator, ExactSum, IndexMap, TreeReduce, run};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -23,7 +23,7 @@ struct Arguments {
 
 fn main() -> ExitCode {
     run(|world| {
-        let Arguments { exact, file: path } = match Arguments::try_parse() {
+        let Arguments { exact, file } = match Arguments::try_parse() {
             Err(help) if !help.use_stderr() => {
                 if world.rank() == 0 {
                     help.print()?;
@@ -32,22 +32,26 @@ fn main() -> ExitCode {
             }
             parsed => parsed?,
         };
-        let in_file = |error| format!("{}: {error}", path.display());
-
-        let (file, count) = open(&path).map_err(in_file)?;
-        let indices = IndexMap::even(world, count)?;
-        let values = read_part(file, &indices).map_err(in_file)?;
-        let sum = if exact {
-            ExactSum::new(world)?.sum(&values)?
-        } else {
-            TreeReduce::new(&indices)?.sum(&values)?
-        };
-
+        let line = sum(world, &file, exact)?;
         if world.rank() == 0 {
-            println!("count={count} sum={sum} bits={:016X}", sum.to_bits());
+            println!("{line}");
         }
         Ok(())
     })
+}
+
+/// The line to print.
+pub(crate) fn sum(world: &Communicator, path: &Path, exact: bool) -> Result<String> {
+    let in_file = |error| format!("{}: {error}", path.display());
+    let (file, count) = open(path).map_err(in_file)?;
+    let indices = IndexMap::even(world, count)?;
+    let values = read_part(file, &indices).map_err(in_file)?;
+    let sum = if exact {
+        ExactSum::new(world)?.sum(&values)?
+    } else {
+        TreeReduce::new(&indices)?.sum(&values)?
+    };
+    Ok(format!("count={count} sum={sum} bits={:016X}", sum.to_bits()))
 }
 
 /// Opens the file, and checks its count against its size.

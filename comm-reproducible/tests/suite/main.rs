@@ -4,6 +4,7 @@ mod allocation;
 mod batches;
 mod data;
 mod exact;
+mod example;
 mod index_map;
 mod pinned;
 #[cfg(feature = "rayon")]

@@ -1,0 +1,42 @@
+//! The `sum` example, on good and bad files.
+
+#![expect(dead_code, reason = "the example's `main`")]
+
+use std::fs;
+use std::path::Path;
+
+use comm_core::testing::on_ranks;
+
+#[path = "../../examples/sum.rs"]
+mod sum;
+
+fn file(count: u64, values: &[f64]) -> Vec<u8> {
+    count.to_le_bytes().into_iter().chain(values.iter().flat_map(|x| x.to_le_bytes())).collect()
+}
+
+#[test]
+fn files_are_summed_or_refused_with_their_sizes() {
+    on_ranks([1, 3, 5], |world| {
+        // Each rank writes its own copy.
+        let name = format!("sum-{}.binpsllh", std::process::id());
+        let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+        let sum = |exact| sum::sum(world, &path, exact).unwrap_or_else(|error| error.to_string());
+        let values = [1e16, 1.0, -1e16, 1.0];
+        for (bytes, exact, wanted) in [
+            (file(4, &values), false, "count=4 sum=0 bits=0000000000000000"),
+            (file(4, &values), true, "count=4 sum=2 bits=4000000000000000"),
+            (file(0, &[]), false, "count=0 sum=0 bits=0000000000000000"),
+            (vec![4, 0, 0], false, "too short: 3 bytes cannot hold the count"),
+            (file(5, &values), false, "too short: 5 values need 48 bytes, but it has 40"),
+            (file(3, &values), true, "too long: 3 values need 32 bytes, but it has 40"),
+            (file(1 << 60, &values), false, "need 9223372036854775816 bytes, but it has 40"),
+            (file(1 << 61, &[]), false, "need 18446744073709551624 bytes, but it has 8"),
+        ] {
+            fs::write(&path, bytes).unwrap();
+            let line = sum(exact);
+            assert!(line.ends_with(wanted), "{line}");
+        }
+        fs::remove_file(&path).unwrap();
+        assert!(sum(false).starts_with(&format!("{}: No such file", path.display())));
+    });
+}
