@@ -128,7 +128,7 @@ impl Communicator {
     #[track_caller]
     pub fn node(&self) -> Result<Self> {
         let node = self.divide(Site::here("node"), Some(self.0.members.on_node[0]), 0)?;
-        Ok(node.expect("a rank with a colour gets a communicator"))
+        Ok(node.expect("a rank with a color gets a communicator"))
     }
 
     /// A new communicator of the same ranks, whose messages never meet this one's. Collective.
@@ -146,7 +146,7 @@ impl Communicator {
     /// A rank that passes `None` joins none. Collective.
     ///
     /// # Errors
-    /// [`ErrorKind::Limit`] for a colour or key of 2³¹ or more; else as for
+    /// [`ErrorKind::Limit`] for a color or key of 2³¹ or more; else as for
     /// [`duplicate`](Self::duplicate).
     #[track_caller]
     pub fn split(&self, color: Option<usize>, key: usize) -> Result<Option<Self>> {
@@ -156,7 +156,7 @@ impl Communicator {
     fn divide(&self, site: Site, color: Option<usize>, key: usize) -> Result<Option<Self>> {
         let largest = key.max(color.unwrap_or(0));
         let checked = i32::try_from(largest).map(drop).map_err(|_| {
-            let message = format!("a colour or key is {largest}, and the most is {}", i32::MAX);
+            let message = format!("a color or key is {largest}, and the most is {}", i32::MAX);
             error(ErrorKind::Limit, message)
         });
         let comm = self.create(&Call::new(site), checked, |comm| comm.split(color, key))?;

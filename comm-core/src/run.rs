@@ -31,6 +31,9 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// | A panic | Its message is printed with the rank, and the job ends at once |
 /// | `Ok` while other ranks wait in a collective call, on the world or on a handle that `body` drops | That is printed, and the job ends |
 ///
+/// In `body`, `?` takes any error. Call a function that returns another type, such as
+/// `anyhow::Result`, as `run(|world| Ok(solve(world)?))`.
+///
 /// Another MPI's launcher, or a malformed `COMM_*` variable, is reported before `body` runs.
 ///
 /// ```

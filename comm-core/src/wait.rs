@@ -3,7 +3,7 @@
 use std::panic::Location;
 use std::time::{Duration, Instant};
 
-use crate::error::Result;
+use crate::error::{Error, Result, error};
 use crate::runtime::{self, Runtime};
 use crate::sys;
 
@@ -20,6 +20,13 @@ impl Site {
     #[inline]
     pub fn here(operation: &'static str) -> Self {
         Self { operation, location: Location::caller() }
+    }
+
+    /// Says where an error arose that only this rank has.
+    #[cold]
+    pub fn locate(self, cause: Error) -> Error {
+        let message = format!("{} at {}: {cause}", self.operation, self.location);
+        error(cause.kind(), message).naming(cause.ranks())
     }
 }
 

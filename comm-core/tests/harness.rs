@@ -64,6 +64,17 @@ fn a_failure_on_the_last_rank_of_the_last_job_fails_the_test() {
 }
 
 #[test]
+fn an_error_that_the_closure_returns_fails_the_test() {
+    let message = failure(|| {
+        on_ranks([2], |world| {
+            world.send(2 * world.rank(), 0, &1)?;
+            Ok(())
+        });
+    });
+    assert!(message.contains("rank 1 failed") && message.contains("no rank 2"), "{message}");
+}
+
+#[test]
 fn a_hang_fails_the_test_and_leaves_no_process() {
     let pids = notes(|path| {
         let job = Job::on(2).env("NOTES", path).timeout(Duration::from_secs(5));
@@ -111,14 +122,14 @@ fn the_watchdog_is_on() {
 #[test]
 fn a_job_that_the_ranks_never_reach_fails_the_test() {
     if !is_a_rank() {
-        let message = failure(|| Job::on(2).fails(|_| panic!(), |_| {}));
+        let message = failure(|| Job::on(2).fails::<()>(|_| panic!(), |_| {}));
         assert!(message.contains("reached by 0"), "{message}");
     }
 }
 
 #[test]
 fn a_closure_that_exits_early_fails_the_test() {
-    let message = failure(|| on_ranks([1], |_| process::exit(0)));
+    let message = failure(|| on_ranks::<()>([1], |_| process::exit(0)));
     assert!(message.contains("failed") || message.contains("to its end on 0"), "{message}");
 }
 
@@ -131,7 +142,7 @@ fn an_expected_failure_that_does_not_come_fails_the_test() {
 #[test]
 fn an_expected_failure_is_checked() {
     let check = |output: &str| assert!(output.contains("wine"), "no wine in {output}");
-    let message = failure(|| Job::on(2).fails(|_| panic!("cheese"), check));
+    let message = failure(|| Job::on(2).fails::<()>(|_| panic!("cheese"), check));
     assert!(message.starts_with("no wine in") && message.contains("cheese"), "{message}");
 }
 

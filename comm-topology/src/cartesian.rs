@@ -106,6 +106,6 @@ impl<const D: usize> Cartesian<D> {
         let mut origin = self.coordinates();
         let position = axes.map(|axis| std::mem::take(&mut origin[axis]));
         let members = self.communicator.split(Some(self.grid.rank(origin)), grid.rank(position))?;
-        Cartesian::create(&members.expect("a rank with a colour has a group"), site, grid)
+        Cartesian::create(&members.expect("a rank with a color has a group"), site, grid)
     }
 }

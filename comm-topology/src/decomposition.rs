@@ -75,7 +75,12 @@ impl<const D: usize> Decomposition<D> {
         &self.cartesian
     }
 
-    /// The geometry: the global shape, other ranks' tiles, the owner of a cell, index conversions.
+    /// The number of cells along each axis of the global array.
+    pub fn shape(&self) -> [usize; D] {
+        self.tiling.shape()
+    }
+
+    /// The geometry: other ranks' tiles, the owner of a cell, index conversions.
     pub fn tiling(&self) -> &Tiling<D> {
         &self.tiling
     }

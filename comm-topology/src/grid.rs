@@ -48,6 +48,7 @@ pub struct Shift {
 
 /// An adjacent rank and the direction in which it lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Neighbour<const D: usize> {
     /// The step that leads to it: -1, 0 or 1 along each axis.
     pub offset: [isize; D],

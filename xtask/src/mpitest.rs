@@ -100,7 +100,7 @@ fn review_valgrind_logs(directory: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Whether this process was started by a test that [`test`] is running.
+/// Whether this process was started by a test that [`test()`] is running.
 pub(crate) fn is_callback() -> bool {
     env::var_os(CALLBACK).is_some()
 }

@@ -111,7 +111,7 @@ impl Sweep {
     #[inline]
     pub fn finish(&mut self, site: Site, partial: &mut impl Partial) -> Result<bool> {
         let mut waiter = Waiter::new(site);
-        while let Some(peer) = self.advance(partial)? {
+        while let Some(peer) = self.advance(partial).map_err(|cause| site.locate(cause))? {
             waiter.pause(Some(peer));
         }
         self.in_flight = false;

@@ -75,7 +75,7 @@ pub struct Envelope {
 /// message carries bytes and no type: the receiver checks that they are whole, valid elements.
 impl Communicator {
     /// Sends `data` to the rank `to`. For a long message this waits until `to` receives it, so two
-    /// ranks that both send first should use [`send_receive`](Self::send_receive).
+    /// ranks that both send first should use [`send_receive_into`](Self::send_receive_into).
     ///
     /// # Errors
     /// [`ErrorKind::InvalidArgument`] for a rank or a tag out of range.
@@ -132,7 +132,7 @@ impl Communicator {
     /// # Errors
     /// As for [`receive_into`](Self::receive_into).
     #[track_caller]
-    pub fn send_receive<D: Data + ?Sized, B: Data + ?Sized>(
+    pub fn send_receive_into<D: Data + ?Sized, B: Data + ?Sized>(
         &self,
         to: Option<usize>,
         from: Option<usize>,
@@ -140,14 +140,14 @@ impl Communicator {
         data: &D,
         buffer: &mut B,
     ) -> Result<Option<Envelope>> {
-        let site = Site::here("send_receive");
+        let site = Site::here("send_receive_into");
         let pattern = from.map(|from| self.pattern(from.into(), tag.into())).transpose()?;
         self.while_sending(site, to, tag, data.items(), || {
             pattern.map(|pattern| self.receive_over(site, &pattern, buffer.items_mut())).transpose()
         })
     }
 
-    /// [`send_receive`](Self::send_receive), where what arrives overwrites what was sent.
+    /// [`send_receive_into`](Self::send_receive_into), where what arrives overwrites what was sent.
     ///
     /// # Errors
     /// As for [`receive_into`](Self::receive_into).
@@ -159,7 +159,7 @@ impl Communicator {
         tag: u32,
         data: &mut D,
     ) -> Result<Option<Envelope>> {
-        self.send_receive(to, from, tag, &try_copy(data.items())?, data)
+        self.send_receive_into(to, from, tag, &try_copy(data.items())?, data)
     }
 
     /// Waits for a message, and describes it without receiving it.

@@ -8,6 +8,7 @@ use std::panic::Location;
 use std::process::{self, ExitCode};
 use std::time::Duration;
 
+use super::Outcome;
 use super::launcher::{Exit, relaunch, supervise};
 use super::roll::{Mark, Roll};
 use super::settings::suggest;
@@ -86,7 +87,7 @@ impl Job {
     /// With the job's output, if it cannot start, a rank fails, the timeout passes, or `body` does
     /// not run to its end on every rank of one world of the right size.
     #[track_caller]
-    pub fn run(&self, body: impl FnOnce(&Communicator)) {
+    pub fn run<R: Outcome>(&self, body: impl FnOnce(&Communicator) -> R) {
         let Some(ended) = self.execute(|roll| self.in_world(roll, body)) else { return };
         ended.require(ended.report.success, "failed");
         let finished = ended.finished;
@@ -104,7 +105,11 @@ impl Job {
     ///
     /// If the job cannot start, succeeds, or is still running when the timeout passes.
     #[track_caller]
-    pub fn fails(&self, body: impl FnOnce(&Communicator), check: impl FnOnce(&str)) {
+    pub fn fails<R: Outcome>(
+        &self,
+        body: impl FnOnce(&Communicator) -> R,
+        check: impl FnOnce(&str),
+    ) {
         let Some(ended) = self.execute(|roll| self.in_world(roll, body)) else { return };
         ended.require(!ended.report.success, "should have failed, but succeeded");
         print!("{}", ended.report.output);
@@ -120,7 +125,7 @@ impl Job {
         check(&ended.report);
     }
 
-    fn in_world(&self, roll: &Roll, body: impl FnOnce(&Communicator)) -> ExitCode {
+    fn in_world<R: Outcome>(&self, roll: &Roll, body: impl FnOnce(&Communicator) -> R) -> ExitCode {
         crate::run(|world| {
             if world.size() != self.ranks {
                 roll.mark(Mark::WrongWorld)?;
@@ -129,7 +134,7 @@ impl Job {
             if world.node_rank() == 0 {
                 roll.mark(Mark::LeadsNode)?;
             }
-            body(world);
+            body(world).into_result()?;
             roll.mark(Mark::Finished)?;
             Ok(())
         })

@@ -17,6 +17,7 @@
 mod allocations;
 mod job;
 mod launcher;
+mod outcome;
 mod roll;
 mod settings;
 
@@ -25,16 +26,22 @@ pub use allocations::{CountingAllocator, allocations};
 pub use job::Job;
 #[doc(hidden)]
 pub use job::Report;
+pub use outcome::Outcome;
 
 use crate::Communicator;
 
 /// Runs `body` on every rank of a new job, once for each rank count in `ranks`.
 ///
+/// `body` returns nothing, or uses `?` and ends in `Ok(())`.
+///
 /// # Panics
 ///
 /// As [`Job::run`] does, and if `ranks` is empty.
 #[track_caller]
-pub fn on_ranks(ranks: impl IntoIterator<Item = usize>, body: impl Fn(&Communicator)) {
+pub fn on_ranks<R: Outcome>(
+    ranks: impl IntoIterator<Item = usize>,
+    body: impl Fn(&Communicator) -> R,
+) {
     let mut ranks = ranks.into_iter().peekable();
     assert!(ranks.peek().is_some(), "on_ranks needs at least one rank count");
     for count in ranks {

@@ -95,7 +95,7 @@ fn a_rank_that_leaves_another_communicator_is_reported() {
         let copy = world.duplicate()?;
         if world.rank() == 1 { Ok(()) } else { Ok(barrier(&copy)?) }
     };
-    ends(job(2), on_copy, &["rank 0 failed: rank 1 dropped"]);
+    ends(job(2), on_copy, &["rank 0 failed: barrier at ", "endings.rs:", "rank 1 dropped"]);
 }
 
 #[test]

@@ -10,7 +10,8 @@ fn pass_round(world: &Communicator, len: usize) {
     let (ours, theirs) = (pattern(world.rank(), len), pattern(left, len));
 
     let mut buffer = vec![7; len + 2];
-    let got = world.send_receive(Some(right), Some(left), 3, &ours, &mut buffer).unwrap().unwrap();
+    let got =
+        world.send_receive_into(Some(right), Some(left), 3, &ours, &mut buffer).unwrap().unwrap();
     assert_eq!((got.peer, got.tag, got.len), (left, 3, len));
     assert!(buffer[..len] == theirs && buffer[len..] == [7, 7]);
 
@@ -90,7 +91,7 @@ fn a_message_that_does_not_fit_touches_nothing() {
         let other = Some(1 - world.rank());
         for room in [0, 1, 4096, 1 << 20] {
             let (mut memory, sent) = (vec![0_u8; 3 * room + 1], vec![0xFF_u8; 2 * room + 1]);
-            let result = world.send_receive(other, other, 0, &sent, &mut memory[..room]);
+            let result = world.send_receive_into(other, other, 0, &sent, &mut memory[..room]);
             refused(
                 result,
                 ErrorKind::Length,
@@ -98,7 +99,8 @@ fn a_message_that_does_not_fit_touches_nothing() {
             );
             assert!(memory.iter().all(|&byte| byte == 0));
         }
-        let result = world.send_receive(other, other, 0, &[1_u8; 9][..], &mut [0.0_f64; 2][..]);
+        let result =
+            world.send_receive_into(other, other, 0, &[1_u8; 9][..], &mut [0.0_f64; 2][..]);
         refused(result, ErrorKind::InvalidData, &["9 bytes", "f64"]);
         pass_round(world, 5);
     });
@@ -134,7 +136,7 @@ fn bad_addresses_are_refused_before_anything_is_sent() {
         refused(world.send(2, 0, &1), invalid, &["rank 2", "size 2"]);
         refused(world.send(0, 32_768, &1), invalid, &["32768", "32767"]);
         refused(world.receive::<u8>(usize::MAX, 0), invalid, &["18446744073709551615"]);
-        refused(world.send_receive(Some(0), Some(9), 0, &1, &mut 0), invalid, &["rank 9"]);
+        refused(world.send_receive_into(Some(0), Some(9), 0, &1, &mut 0), invalid, &["rank 9"]);
         barrier(world);
         assert_eq!(world.try_probe::<u8>(Select::Any, Select::Any), Ok(None));
     });

@@ -23,7 +23,7 @@ impl Model {
         let outward: Vec<_> = edges.clone().filter(|edge| from(edge) == world.rank()).collect();
         let mut inward: Vec<_> = edges.filter(|edge| to(edge) == world.rank()).collect();
         let destinations: Vec<_> = outward.iter().map(to).collect();
-        let graph = if seed % 2 == 0 {
+        let graph = if seed.is_multiple_of(2) {
             Graph::new(world, &inward.iter().map(from).collect::<Vec<_>>(), &destinations)
         } else {
             inward.sort_by_key(from);
