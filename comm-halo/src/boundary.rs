@@ -12,6 +12,9 @@
 /// | `Mirror` | `c b a a b c d` | `symmetric` |
 /// | `Reflect` | `d c b a b c d` | `reflect` |
 ///
+/// No rule changes a sign: for the velocity at a solid wall, use `Mirror` and negate the cells
+/// [`beyond`](crate::Halo::beyond) it.
+///
 /// Ghosts wider than the axis keep folding by the same rule. Axes are padded in order, so a corner
 /// between two constants takes the later axis's. A corner beside an untouched side is untouched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

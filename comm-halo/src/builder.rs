@@ -34,7 +34,7 @@ pub enum Transport {
 /// [`Transport::Packed`].
 #[derive(Clone, Debug)]
 #[must_use = "call `build` to get a plan"]
-pub struct Builder<E, const D: usize> {
+pub struct HaloBuilder<E, const D: usize> {
     tiles: Decomposition<D>,
     widths: [(usize, usize); D],
     rules: [[Boundary<E>; 2]; D],
@@ -44,7 +44,7 @@ pub struct Builder<E, const D: usize> {
     transport: Transport,
 }
 
-impl<E: Copy, const D: usize> Builder<E, D> {
+impl<E: Copy, const D: usize> HaloBuilder<E, D> {
     pub(crate) fn new(tiles: &Decomposition<D>) -> Self {
         Self {
             tiles: tiles.clone(),
@@ -116,7 +116,7 @@ impl<E: Copy, const D: usize> Builder<E, D> {
         let rules = self.rules.map(|sides| sides.map(|rule| rule.map(E::bytes)));
         let texts = [
             ("elements", names.join(", ")),
-            ("shape", format!("{:?}", self.tiles.tiling().shape())),
+            ("shape", format!("{:?}", self.tiles.shape())),
             ("widths", format!("{:?}", self.widths)),
             ("boundaries (constants as bytes)", format!("{rules:02x?}")),
             ("corners", self.corners.to_string()),
@@ -144,7 +144,8 @@ impl<E: Copy, const D: usize> Builder<E, D> {
             let message = format!("a boundary rule was set for axis {axis} of {D}, which {reason}");
             return Err(error(ErrorKind::InvalidArgument, message));
         }
-        let frame = Frame::around(&self.tiles.tile(), self.widths)?;
+        let star = self.widths.map(|widths| !self.corners && widths != (0, 0));
+        let frame = Frame { star, ..Frame::around(&self.tiles.tile(), self.widths)? };
         if let Some(size) = sizes.iter().find(|size| size.saturating_mul(frame.len) > LIMIT) {
             let shape = frame.shape;
             let message =

@@ -17,6 +17,8 @@ pub(crate) struct Frame<const D: usize> {
     pub(crate) shape: [usize; D],
     pub(crate) strides: [usize; D],
     pub(crate) len: usize,
+    /// Without corners, the axes that have ghosts: a stencil may step along only one of them.
+    pub(crate) star: [bool; D],
 }
 
 impl<const D: usize> Frame<D> {
@@ -37,6 +39,7 @@ impl<const D: usize> Frame<D> {
             shape,
             strides: from_fn(|axis| shape[axis + 1..].iter().product()),
             len: shape.iter().product(),
+            star: [false; D],
         })
     }
 
@@ -75,8 +78,9 @@ impl Extent<'_> {
     #[cold]
     fn wrong_length(self, len: usize) -> comm_core::Error {
         let Self { shape, len: expected } = self;
-        let message =
-            format!("an array of {shape:?} has {expected} cells, but the slice has {len}");
+        let message = format!(
+            "this rank's array of {shape:?}, any ghosts included, has {expected} cells, but the slice has {len}"
+        );
         error(ErrorKind::Length, message)
     }
 }

@@ -122,7 +122,7 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     /// The layout of the global array at `root`.
     fn global(&self, root: usize) -> Result<Frame<D>> {
         check_rank(self.tiles.communicator(), root)?;
-        Frame::around(&self.tiles.tiling().shape().map(|n| 0..n), [(0, 0); D])
+        Frame::around(&self.tiles.shape().map(|n| 0..n), [(0, 0); D])
     }
 
     fn tile_of(&self, rank: usize) -> [Range<isize>; D] {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::ops::Deref;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use comm_core::Result;
@@ -13,7 +14,7 @@ use crate::message::{Aligned, Check, Constant, Local, Pack, Unpack};
 use crate::packed::Direction::{Forward, Reverse};
 use crate::packed::Packed;
 use crate::schedule::{Block, Link};
-use crate::{Builder, Fields, FieldsCombine, FieldsMut, Region, datatypes};
+use crate::{Fields, FieldsCombine, FieldsMut, HaloBuilder, Region, Side, datatypes};
 
 /// A reusable plan that fills the ghost cells around each rank's tile of a `D`-dimensional array.
 ///
@@ -67,8 +68,8 @@ impl Unshared {
 
 impl<E: Copy, const D: usize> Halo<E, D> {
     /// Begins to describe a halo around the tiles of a decomposition.
-    pub fn builder(tiles: &Decomposition<D>) -> Builder<E, D> {
-        Builder::new(tiles)
+    pub fn builder(tiles: &Decomposition<D>) -> HaloBuilder<E, D> {
+        HaloBuilder::new(tiles)
     }
 
     /// Fills the ghosts of `fields`. Collective with the neighbours.
@@ -83,7 +84,7 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     #[track_caller]
     pub fn exchange(&mut self, fields: &mut (impl FieldsMut<E> + ?Sized)) -> Result<()> {
         let (site, extent) = (Site::here("halo exchange"), self.frame.extent());
-        fields.read(extent, &mut Check)?;
+        fields.read(extent, &mut Check).map_err(|cause| site.locate(cause))?;
         if let Some(datatypes) = &mut self.datatypes {
             self.packed.settle(site)?;
             fields
@@ -103,7 +104,7 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     /// Begins an exchange by copying out the cells that ghosts need, so `fields` is free again on
     /// return. Collective with the neighbours, but does not wait for them.
     ///
-    /// Compute on the [`core`](Pending::core), call [`finish`](Pending::finish), then compute on the
+    /// Compute on the [`core`](Self::core), call [`finish`](Pending::finish), then compute on the
     /// [`rim`](Self::rim). Several plans may be in flight at once.
     ///
     /// # Errors
@@ -111,7 +112,7 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     #[track_caller]
     pub fn start(&mut self, fields: &(impl Fields<E> + ?Sized)) -> Result<Pending<'_, E, D>> {
         let (site, extent) = (Site::here("halo exchange"), self.frame.extent());
-        fields.read(extent, &mut Check)?;
+        fields.read(extent, &mut Check).map_err(|cause| site.locate(cause))?;
         self.packed.send(site, Forward, |part, message| {
             fields.read(extent, &mut Pack { part, message })
         })?;
@@ -139,7 +140,7 @@ impl<E: Copy, const D: usize> Halo<E, D> {
         op: O,
     ) -> Result<()> {
         let (site, extent) = (Site::here("reverse halo exchange"), self.frame.extent());
-        fields.combine(extent, &op, &mut Check)?;
+        fields.combine(extent, &op, &mut Check).map_err(|cause| site.locate(cause))?;
         self.packed.send(site, Reverse, |part, message| {
             fields.read(extent, &mut Pack { part, message })
         })?;
@@ -167,6 +168,20 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     /// This rank's tile.
     pub fn owned(&self) -> Region<D> {
         self.padded().shrunk(self.widths)
+    }
+
+    /// This rank's ghosts beyond one end of the global array, for boundary values that you write.
+    /// On most ranks there are none.
+    ///
+    /// # Panics
+    /// If `axis` is not below `D`.
+    pub fn beyond(&self, axis: usize, side: Side) -> Region<D> {
+        let mut ranges = self.padded().ranges();
+        match side {
+            Side::Low => ranges[axis].end = 0,
+            Side::High => ranges[axis].start = self.tiles.shape()[axis] as isize,
+        }
+        self.padded().within(ranges)
     }
 
     /// The owned cells from which a stencil as wide as the halo reaches no ghost.
@@ -215,7 +230,8 @@ impl<E, const D: usize> fmt::Debug for Halo<E, D> {
     }
 }
 
-/// An exchange that has [started](Halo::start).
+/// An exchange that has [started](Halo::start). It lends out its plan, so [`core`](Halo::core) and the
+/// other regions are at hand meanwhile.
 ///
 /// It holds no pointer into your arrays, so dropping or forgetting it is safe. The neighbours still get
 /// their ghosts, this rank's stay as they are, and the plan's next exchange discards the late messages.
@@ -225,12 +241,15 @@ pub struct Pending<'a, E, const D: usize> {
     halo: &'a mut Halo<E, D>,
 }
 
-impl<E: Copy, const D: usize> Pending<'_, E, D> {
-    /// The cells that can be computed before the ghosts arrive: [`Halo::core`].
-    pub fn core(&self) -> Region<D> {
-        self.halo.core()
-    }
+impl<E, const D: usize> Deref for Pending<'_, E, D> {
+    type Target = Halo<E, D>;
 
+    fn deref(&self) -> &Halo<E, D> {
+        self.halo
+    }
+}
+
+impl<E: Copy, const D: usize> Pending<'_, E, D> {
     /// Advances the transfers, and says whether [`finish`](Self::finish) would return without waiting.
     ///
     /// Most MPIs move a large message only during calls, so poll now and then in a long computation.
@@ -249,7 +268,7 @@ impl<E: Copy, const D: usize> Pending<'_, E, D> {
     pub fn finish(self, fields: &mut (impl FieldsMut<E> + ?Sized)) -> Result<()> {
         let Halo { frame, unshared, packed, .. } = self.halo;
         let (site, extent) = (Site::here("halo exchange"), frame.extent());
-        fields.read(extent, &mut Check)?;
+        fields.read(extent, &mut Check).map_err(|cause| site.locate(cause))?;
         let (part, message) = (&unshared.link.ghosts, cast_slice(&unshared.kept));
         fields.write(extent, &mut Unpack { part, message })?;
         unshared.fill(extent, fields)?;

@@ -21,10 +21,10 @@ mod region;
 mod schedule;
 
 pub use boundary::{Boundary, Side};
-pub use builder::{Builder, Transport};
-pub use comm_collectives::op;
+pub use builder::{HaloBuilder, Transport};
+pub use comm_collectives::{Collectives, op};
 pub use comm_core::{Communicator, Element, Error, ErrorKind, Result, run};
-pub use comm_topology::{Decomposition, Split, Wrap};
+pub use comm_topology::{Decomposition, Split, Tiling, Wrap};
 pub use fields::{Elements, Field, FieldMut, Fields, FieldsCombine, FieldsMut};
 pub use halo::{Halo, Pending};
 pub use region::{Region, Row};

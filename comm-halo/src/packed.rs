@@ -164,7 +164,8 @@ impl Packed {
         loop {
             let mut late = None;
             for Peer { route, channel, awaited } in self.peers.iter_mut().filter(|p| p.awaited) {
-                *awaited = channel.try_receive(|bytes| take(route, bytes))?.is_none();
+                let received = channel.try_receive(|bytes| take(route, bytes));
+                *awaited = received.map_err(|cause| site.locate(cause))?.is_none();
                 if *awaited {
                     late = late.or(Some(route.peer));
                     if ordered {

@@ -61,8 +61,6 @@ impl<const D: usize> Region<D> {
     }
 
     /// The cells whose global indices lie in `ranges`. There may be none.
-    ///
-    /// `halo.padded().within([-1..0, 0..columns])` is this rank's share of the northern wall.
     #[must_use]
     pub fn within(mut self, ranges: [Range<isize>; D]) -> Self {
         for (axis, (mine, wanted)) in self.ranges().into_iter().zip(ranges).enumerate() {
@@ -207,7 +205,8 @@ impl<const D: usize> Row<D> {
     /// For each of `shifts`, the cells of `array` that lie that far from this row's.
     ///
     /// # Panics
-    /// If a shift reaches beyond the ghosts.
+    /// If a shift reaches beyond the ghosts, or is diagonal while the plan fills no
+    /// [corners](crate::HaloBuilder::corners).
     #[inline(always)]
     #[track_caller]
     pub fn stencil<'a, T, const N: usize>(
@@ -219,13 +218,17 @@ impl<const D: usize> Row<D> {
         // vectorises only if the compiler sees that the slices are equally long.
         let mut rows = [self.of(array); N];
         for (row, shift) in rows.iter_mut().zip(shifts) {
-            let mut position = self.position;
+            let (mut position, mut steps) = (self.position, 0);
             for axis in 0..D {
+                steps += usize::from(shift[axis] != 0 && self.frame.star[axis]);
                 position[axis] = position[axis].wrapping_add_signed(shift[axis]);
                 let cells = if axis == D - 1 { self.len } else { 1 };
                 if position[axis] > self.frame.shape[axis] - cells {
                     beyond_the_ghosts(self.index(0), shift);
                 }
+            }
+            if steps > 1 {
+                into_a_corner(shift);
             }
             *row = &array[self.frame.offset(position)..][..self.len];
         }
@@ -243,4 +246,10 @@ fn check_length(len: usize, padded: usize) {
 #[track_caller]
 fn beyond_the_ghosts<const D: usize>(index: [isize; D], shift: [isize; D]) -> ! {
     panic!("the row at {index:?} shifted by {shift:?} reaches beyond the ghosts")
+}
+
+#[cold]
+#[track_caller]
+fn into_a_corner<const D: usize>(shift: [isize; D]) -> ! {
+    panic!("the shift {shift:?} needs corner ghosts, but the halo was built with `corners(false)`")
 }

@@ -55,7 +55,8 @@ pub(crate) fn solve(world: &Communicator, arguments: &Arguments) -> Result<Strin
     if let Some(path) = &arguments.png {
         // A bad path should fail now, not after a long solve.
         write_on_root(world, path, || {
-            Ok(drop(File::options().append(true).create(true).open(path)?))
+            File::options().append(true).create(true).open(path)?;
+            Ok(())
         })?;
     }
 

@@ -5,15 +5,15 @@ use comm_halo::Boundary::{Constant, Edge, Mirror, Reflect, Untouched};
 use comm_halo::Split::{Even, Whole};
 use comm_halo::Wrap::{Bounded, Periodic};
 use comm_halo::op::{Max, Sum};
-use comm_halo::{Builder, Decomposition, Halo, Side};
+use comm_halo::{Decomposition, Halo, HaloBuilder, Side};
 
 use crate::window::TRANSPORTS;
 
 /// This rank's padded array after an exchange of the global array 1, 2, 3, ...
-fn counted<const D: usize>(builder: Builder<i32, D>) -> Vec<i32> {
+fn counted<const D: usize>(builder: HaloBuilder<i32, D>) -> Vec<i32> {
     let [packed, datatypes] = TRANSPORTS.map(|transport| {
         let mut halo = builder.clone().transport(transport).build().unwrap();
-        let cells: usize = halo.decomposition().tiling().shape().iter().product();
+        let cells: usize = halo.decomposition().shape().iter().product();
         let mut array = vec![-1; halo.padded_len()];
         halo.scatter(0, &(1..=cells as i32).collect::<Vec<_>>(), &mut array).unwrap();
         halo.exchange(&mut array).unwrap();

@@ -22,7 +22,7 @@ impl Torus {
 
     /// The whole window in this `round`.
     pub(crate) fn exchanged(&self, round: i64) -> Vec<i64> {
-        let [rows, columns] = self.halo.decomposition().tiling().shape().map(|n| n as isize);
+        let [rows, columns] = self.halo.decomposition().shape().map(|n| n as isize);
         let number = |[r, c]: [isize; 2]| r.rem_euclid(rows) * columns + c.rem_euclid(columns);
         self.halo.padded().cells().map(|(index, _)| 100 * number(index) as i64 + round).collect()
     }

@@ -4,7 +4,7 @@ use std::array::from_fn;
 use std::panic::catch_unwind;
 
 use comm_core::testing::on_ranks;
-use comm_halo::{Communicator, Decomposition, Halo, Region, Wrap};
+use comm_halo::{Communicator, Decomposition, Halo, Region, Side, Wrap};
 
 use crate::oracle::{Case, indices};
 
@@ -40,6 +40,12 @@ fn check<const D: usize>(world: &Communicator, case: &Case<D>) {
         let inside = array.iter().copied().filter(|index| index.iter().all(|i| range.contains(i)));
         let within = halo.padded().within(from_fn(|_| range.clone()));
         assert_eq!(listed(within), inside.collect::<Vec<_>>());
+    }
+
+    for (axis, len) in case.shape().into_iter().enumerate() {
+        let beyond = |side| listed(halo.beyond(axis, side));
+        assert!(array.iter().filter(|index| index[axis] < 0).eq(&beyond(Side::Low)));
+        assert!(array.iter().filter(|index| index[axis] >= len as isize).eq(&beyond(Side::High)));
     }
 
     for row in halo.owned().rows() {
@@ -78,5 +84,22 @@ fn a_stencil_wider_than_the_halo_or_a_wrong_array_panics() {
             assert!(message(shift, &[0; 25]).contains("beyond the ghosts"));
         }
         assert!(message([0, 0], &[0; 26]).contains("25 cells, but the slice has 26"));
+    });
+}
+
+#[test]
+fn a_diagonal_stencil_without_corners_panics_on_every_row() {
+    on_ranks([1], |world| {
+        let tiles = Decomposition::balanced(world, [4, 4, 4], [Wrap::Periodic; 3])?;
+        let builder = Halo::<u8, 3>::builder(&tiles).widths([(0, 0), (1, 1), (1, 1)]);
+        let halo = builder.corners(false).build()?;
+        let array = halo.allocate(0)?;
+        for row in halo.owned().within([0..3, 0..4, 0..4]).rows() {
+            // The first axis has no ghosts, and so no corners.
+            assert_eq!(row.stencil(&array, [[1, 1, 0], [1, 0, -1]]), [[0; 4]; 2]);
+            let panic = catch_unwind(|| row.stencil(&array, [[0, 1, -1]])).unwrap_err();
+            assert!(panic.downcast::<String>().unwrap().contains("[0, 1, -1] needs corner ghosts"));
+        }
+        Ok(())
     });
 }

@@ -2,7 +2,7 @@
 
 use comm_core::testing::{Job, on_ranks};
 use comm_halo::op::Sum;
-use comm_halo::{Boundary, Builder, Communicator, Decomposition, Halo, Side, Transport, Wrap};
+use comm_halo::{Boundary, Communicator, Decomposition, Halo, HaloBuilder, Side, Transport, Wrap};
 
 use crate::oracle::{self, Case};
 
@@ -13,7 +13,7 @@ fn builder<E: Copy, const D: usize>(
     tiles: &Decomposition<D>,
     case: &Case<D>,
     convert: impl Fn(u64) -> E,
-) -> Builder<E, D> {
+) -> HaloBuilder<E, D> {
     let mut builder = Halo::builder(tiles).widths(case.widths).corners(case.corners);
     for axis in (0..D).filter(|&axis| case.wrap[axis] == Wrap::Bounded) {
         for (side, rule) in [Side::Low, Side::High].into_iter().zip(case.rules[axis]) {

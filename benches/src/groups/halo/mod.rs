@@ -54,7 +54,7 @@ struct Expected<const D: usize> {
 
 impl<const D: usize> Expected<D> {
     fn of(halo: &Halo<f64, D>) -> Self {
-        let shape = halo.decomposition().tiling().shape();
+        let shape = halo.decomposition().shape();
         Self { shape, owned: halo.owned(), padded: halo.padded() }
     }
 
