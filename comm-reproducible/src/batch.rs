@@ -66,7 +66,7 @@ impl<'a, T: Element, P: Reduction<T, O>, O> Batch<'a, T, P, O> {
     pub(crate) fn new(plan: &'a mut P, op: O) -> Self {
         let site = Site::here(P::NAME);
         let state = plan.reset(site).map(Ok);
-        let pending = Pending { plan, op, site, root: None, element: std::marker::PhantomData };
+        let pending = Pending { plan, op, site, element: std::marker::PhantomData };
         Self { pending, count: 0, state }
     }
 
@@ -82,10 +82,9 @@ impl<'a, T: Element, P: Reduction<T, O>, O> Batch<'a, T, P, O> {
         self
     }
 
-    /// Gives the results to `root` alone. The other ranks get an empty slice, but any error too.
-    pub fn to_root(mut self, root: usize) -> Self {
-        self.pending.root = Some(root);
-        self
+    /// Closes the batch, and has its results go to `root` alone. Every rank still gets any error.
+    pub fn to_root(self, root: usize) -> ToRoot<Self> {
+        ToRoot { inner: self, root }
     }
 
     /// Sends this rank's first message and returns without waiting. Collective.
@@ -95,7 +94,7 @@ impl<'a, T: Element, P: Reduction<T, O>, O> Batch<'a, T, P, O> {
     /// Only if communication fails. Mistakes are reported by [`Pending::finish`].
     #[inline]
     pub fn start(self) -> Result<Pending<'a, T, P, O>> {
-        let mut pending = self.begin()?;
+        let mut pending = self.begin(None)?;
         pending.poll()?;
         Ok(pending)
     }
@@ -107,21 +106,21 @@ impl<'a, T: Element, P: Reduction<T, O>, O> Batch<'a, T, P, O> {
     /// As for [`Pending::finish`].
     #[inline]
     pub fn finish(self) -> Result<&'a [T]> {
-        self.begin()?.finish()
+        self.begin(None)?.finish()
     }
 
     #[inline]
-    fn begin(self) -> Result<Pending<'a, T, P, O>> {
+    fn begin(self, root: Option<usize>) -> Result<Pending<'a, T, P, O>> {
         let Self { pending, count, state } = self;
         let round = pending.plan.round();
         let mut call = Call::new(pending.site)
             .element::<T>()
             .text("operation", P::OPERATION)
             .number("reductions", count);
-        if let Some(root) = pending.root {
+        if let Some(root) = root {
             call = call.number("root", root);
         }
-        round.begin(call, state?.and_then(|()| check(round, count, pending.root)));
+        round.begin(call, state?.and_then(|()| check(round, count, root)));
         Ok(pending)
     }
 }
@@ -166,8 +165,8 @@ impl<T: Element, O: Fn(T, T) -> T + Sync> Batch<'_, T, TreeReduce<T>, O> {
 }
 
 impl<T: Float> Batch<'_, T, ExactSum<T>> {
-    /// Adds the sum of all that went into `accumulator` to the batch.
-    pub fn merge(self, accumulator: &Accumulator<T>) -> Self {
+    /// Adds the sum of all that went into each rank's `accumulator` to the batch.
+    pub fn total(self, accumulator: &Accumulator<T>) -> Self {
         self.with(|plan, _| {
             plan.push_accumulator(accumulator);
             Ok(())
@@ -185,7 +184,6 @@ pub struct Pending<'a, T, P, O = Sum> {
     plan: &'a mut P,
     op: O,
     site: Site,
-    root: Option<usize>,
     element: std::marker::PhantomData<T>,
 }
 
@@ -203,8 +201,7 @@ impl<'a, T: Element, P: Reduction<T, O>, O> Pending<'a, T, P, O> {
 
     /// Waits for the results, which are in the order that the reductions were added. Collective.
     ///
-    /// The slice is empty where there are none: on ranks other than a [root](Batch::to_root), and
-    /// when a closure reduces an empty array.
+    /// There are none when a closure reduces an empty array.
     ///
     /// # Errors
     ///
@@ -213,15 +210,49 @@ impl<'a, T: Element, P: Reduction<T, O>, O> Pending<'a, T, P, O> {
     /// operation or the root. The plan still works afterwards.
     #[inline]
     pub fn finish(self) -> Result<&'a [T]> {
-        let Self { plan, op, site, root, .. } = self;
+        let Self { plan, op, site, .. } = self;
         {
             let (round, mut partial) = plan.split(&op);
             round.finish(site, &mut partial)?;
         }
-        match root {
-            Some(root) if root != plan.round().comm.rank() => Ok(&[]),
-            _ => plan.results(),
-        }
+        plan.results()
+    }
+}
+
+/// A [`Batch`], or its [`Pending`] round, whose results go to [one rank](Batch::to_root).
+#[derive(Debug)]
+#[must_use = "other ranks wait until this one calls `finish`"]
+pub struct ToRoot<B> {
+    inner: B,
+    root: usize,
+}
+
+#[expect(clippy::missing_errors_doc, reason = "each method refers to one that has them")]
+impl<'a, T: Element, P: Reduction<T, O>, O> ToRoot<Batch<'a, T, P, O>> {
+    /// As [`Batch::start`].
+    pub fn start(self) -> Result<ToRoot<Pending<'a, T, P, O>>> {
+        let mut pending = ToRoot { inner: self.inner.begin(Some(self.root))?, root: self.root };
+        pending.poll()?;
+        Ok(pending)
+    }
+
+    /// As [`Batch::finish`], but only the root gets `Some`.
+    pub fn finish(self) -> Result<Option<&'a [T]>> {
+        self.start()?.finish()
+    }
+}
+
+#[expect(clippy::missing_errors_doc, reason = "each method refers to one that has them")]
+impl<'a, T: Element, P: Reduction<T, O>, O> ToRoot<Pending<'a, T, P, O>> {
+    /// As [`Pending::poll`].
+    pub fn poll(&mut self) -> Result<bool> {
+        self.inner.poll()
+    }
+
+    /// As [`Pending::finish`], but only the root gets `Some`.
+    pub fn finish(self) -> Result<Option<&'a [T]>> {
+        let is_root = self.inner.plan.round().comm.rank() == self.root;
+        Ok(Some(self.inner.finish()?).filter(|_| is_root))
     }
 }
 
@@ -233,6 +264,6 @@ impl<T, P, O> fmt::Debug for Batch<'_, T, P, O> {
 
 impl<T, P, O> fmt::Debug for Pending<'_, T, P, O> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pending").field("root", &self.root).finish_non_exhaustive()
+        f.debug_struct("Pending").finish_non_exhaustive()
     }
 }

@@ -17,11 +17,11 @@ pub use comm_collectives::op::Sum;
 pub use comm_core::{Communicator, Element, Error, ErrorKind, Result, run};
 pub use num_complex::Complex;
 
-pub use batch::{Batch, Pending, Reduction};
+pub use batch::{Batch, Pending, Reduction, ToRoot};
 #[cfg(feature = "rayon")]
 pub use engine::Threads;
 pub use exact::{Accumulator, ExactSum};
-pub use index_map::{Index, IndexMap};
+pub use index_map::{GlobalIndex, IndexMap};
 pub use number::{Float, Summand};
 pub use terms::{Rows, Terms, map, zip};
 pub use tree::TreeReduce;

@@ -4,8 +4,10 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::AddAssign;
 
+use arrayvec::ArrayVec;
 use comm_core::Result;
 
+use super::kernel::Adder;
 use super::local::Local;
 use super::total::Total;
 use crate::engine::Engine;
@@ -16,7 +18,8 @@ use crate::{Float, Rows, Terms};
 /// Holds a sum of floats without any rounding, so the order of additions and merges is immaterial.
 ///
 /// It needs no MPI, is `Send`, takes under 600 bytes and never allocates. `+=` adds one term or
-/// another accumulator. [`Batch::merge`](crate::Batch::merge) sums accumulators across ranks.
+/// another accumulator, and any iterator of terms can be collected into one.
+/// [`ExactSum::total`](crate::ExactSum::total) sums accumulators across ranks.
 ///
 /// ```
 /// use comm_reproducible::Accumulator;
@@ -75,6 +78,31 @@ impl<T: Float> Accumulator<T> {
 impl<T: Float> Default for Accumulator<T> {
     fn default() -> Self {
         Self::new()
+    }
+}
+
+impl<T: Float> Extend<T> for Accumulator<T> {
+    fn extend<I: IntoIterator<Item = T>>(&mut self, terms: I) {
+        // Gathered in runs, so that the SIMD kernel can take them.
+        let mut run = ArrayVec::<T, 512>::new();
+        let mut adder = Adder::new(Backend::fastest(), &mut self.total);
+        terms.into_iter().for_each(|term| {
+            run.push(term);
+            if run.is_full() {
+                adder.add(&run[..]);
+                run.clear();
+            }
+        });
+        adder.add(&run[..]);
+        adder.finish();
+    }
+}
+
+impl<T: Float> FromIterator<T> for Accumulator<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(terms: I) -> Self {
+        let mut sum = Self::new();
+        sum.extend(terms);
+        sum
     }
 }
 

@@ -67,6 +67,10 @@ impl<'a> Adder<'a> {
     }
 
     fn add_buffered<T: Float>(&mut self, piece: &impl Piece<T>) {
+        #[expect(
+            clippy::unnecessary_lazy_evaluations,
+            reason = "zeroing it costs as much as a row"
+        )]
         let Aligned(buffer) = self.buffer.get_or_insert_with(|| Aligned([0.0; BUFFER]));
         for part in piece.parts(BUFFER) {
             let buffer = &mut buffer[..part.len()];

@@ -15,6 +15,7 @@ pub(super) struct Local<'a> {
 }
 
 impl<T: Float> Sink<T> for Local<'_> {
+    #[allow(clippy::while_let_on_iterator, reason = "threads may take over the rest")]
     fn take(self, mut pieces: impl Iterator<Item: Piece<T>>) -> Result<()> {
         #[cfg(feature = "rayon")]
         let mut terms = 0usize;

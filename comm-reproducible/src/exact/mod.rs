@@ -10,8 +10,8 @@ use std::fmt;
 
 use comm_collectives::op::Sum;
 use comm_core::internal::schedule::{Merge, fewest_rounds};
-use comm_core::internal::{Call, Partial, Site, agree, try_vec, try_with_capacity};
-use comm_core::{Communicator, Result};
+use comm_core::internal::{Call, Partial, Site, agree, error, try_vec, try_with_capacity};
+use comm_core::{Communicator, ErrorKind, Result};
 
 use crate::batch::{Batch, Plan};
 use crate::engine::Engine;
@@ -127,10 +127,57 @@ impl<T: Float> ExactSum<T> {
         Batch::new(self, Sum)
     }
 
-    /// Replaces each `values[i]` by the sum of all ranks' `values[i]`. Collective.
+    /// Sums all that went into each rank's `accumulator`. Collective.
+    ///
+    /// ```
+    /// # comm_reproducible::run(|world| {
+    /// let mut exact = comm_reproducible::ExactSum::new(world)?;
+    /// let particles = [(2.0, 3.0), (1.0, 4.0)];
+    /// let energy = exact.total(&particles.iter().map(|(m, v)| 0.5 * m * v * v).collect())?;
+    /// # assert_eq!(energy, 17.0);
+    /// # Ok(()) });
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// On every rank alike, if ranks make different calls on the plan.
+    #[track_caller]
+    pub fn total(&mut self, accumulator: &Accumulator<T>) -> Result<T> {
+        Ok(self.batch().total(accumulator).finish()?[0])
+    }
+
+    /// Sets each `sums[i]` to the [`total`](Self::total) of `accumulators[i]`, as a gradient or a
+    /// histogram needs. Collective.
     ///
     /// Any length works. Each round of messages serves 64 elements, or the plan's capacity if that
     /// is larger.
+    ///
+    /// # Errors
+    ///
+    /// On every rank alike, if any two lengths differ. No sum has changed then.
+    #[track_caller]
+    pub fn totals_into(&mut self, accumulators: &[Accumulator<T>], sums: &mut [T]) -> Result<()> {
+        let (given, wanted) = (accumulators.len(), sums.len());
+        let local = if given == wanted {
+            Ok(())
+        } else {
+            Err(error(
+                ErrorKind::Length,
+                format!("there are {given} accumulators for {wanted} sums"),
+            ))
+        };
+        self.elementwise(Site::here("exact totals"), local, sums, |total, index, _| {
+            if let Some(accumulator) = accumulators.get(index) {
+                total.clone_from(&accumulator.total);
+            }
+        })
+    }
+
+    /// Replaces each `values[i]` by the sum of all ranks' `values[i]`, in rounds as for
+    /// [`totals_into`](Self::totals_into). Collective.
+    ///
+    /// If the values are themselves rounded sums over each rank's data, they depend on the
+    /// distribution, and so does the result. Use `totals_into` for those.
     ///
     /// # Errors
     ///
@@ -138,21 +185,30 @@ impl<T: Float> ExactSum<T> {
     #[track_caller]
     pub fn sum_elementwise_in_place(&mut self, values: &mut [T]) -> Result<()> {
         let site = Site::here("element-wise exact sum");
-        let call = Call::new(site).element::<T>().number("count", values.len());
-        let mut rest = values;
+        self.elementwise(site, Ok(()), values, |total, _, value| total.add_term(value.into()))
+    }
+
+    /// Overwrites each of `sums` with the total of what the ranks `fill` in for its index and value.
+    fn elementwise(
+        &mut self,
+        site: Site,
+        local: Result<()>,
+        sums: &mut [T],
+        fill: impl Fn(&mut Total, usize, T),
+    ) -> Result<()> {
+        let call = Call::new(site).element::<T>().number("count", sums.len());
+        let room = self.totals.totals.len();
         // An empty slice still takes one round, to compare the lengths.
-        loop {
-            let part;
-            (part, rest) = rest.split_at_mut(rest.len().min(self.totals.totals.len()));
+        for first in (0..sums.len().max(1)).step_by(room) {
+            let end = sums.len().min(first + room);
             self.reset(site)?;
-            part.iter().for_each(|&value| self.totals.push().add_term(value.into()));
-            self.round.begin(call, Ok(()));
+            (first..end).for_each(|index| fill(self.totals.push(), index, sums[index]));
+            self.round.begin(call, local.clone());
             self.round.finish(site, &mut &mut self.totals)?;
-            part.iter_mut().zip(self.totals.used()).for_each(|(value, sum)| *value = sum.round());
-            if rest.is_empty() {
-                return Ok(());
-            }
+            let part = sums[first..end].iter_mut();
+            part.zip(self.totals.used()).for_each(|(sum, total)| *sum = total.round());
         }
+        Ok(())
     }
 
     pub(crate) fn push_accumulator(&mut self, accumulator: &Accumulator<T>) {

@@ -11,25 +11,25 @@ use crate::memory;
 /// An integer that gives a global index or a count: `u64`, `usize`, or any other.
 ///
 /// A negative one is an error. This trait is sealed.
-pub trait Index: Integer {}
+pub trait GlobalIndex: Integer {}
 
 pub trait Integer: TryInto<u64> + Copy + Display {}
 
 macro_rules! index {
     ($($integer:ty)+) => {$(
-        impl Index for $integer {}
+        impl GlobalIndex for $integer {}
         impl Integer for $integer {}
     )+};
 }
 
 index!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
 
-pub(super) fn index(value: impl Index) -> Result<u64> {
+pub(super) fn index(value: impl GlobalIndex) -> Result<u64> {
     value.try_into().map_err(|_| invalid(format!("the index or count {value} is negative")))
 }
 
 /// One rank's ranges, with those that continue each other joined.
-pub(super) fn ranges<I: Index>(
+pub(super) fn ranges<I: GlobalIndex>(
     rank: usize,
     ranges: impl IntoIterator<Item = Range<I>>,
 ) -> Result<Vec<Claim>> {
@@ -80,7 +80,11 @@ pub(super) fn block_cyclic(size: usize, len: u64, block: u64) -> Result<Vec<Clai
     }))
 }
 
-pub(super) fn counts<I: Index>(size: usize, counts: &[I], starts: &[I]) -> Result<Vec<Claim>> {
+pub(super) fn counts<I: GlobalIndex>(
+    size: usize,
+    counts: &[I],
+    starts: &[I],
+) -> Result<Vec<Claim>> {
     if counts.len() != size || starts.len() != size {
         let (counts, starts) = (counts.len(), starts.len());
         return Err(invalid(format!(
@@ -90,7 +94,7 @@ pub(super) fn counts<I: Index>(size: usize, counts: &[I], starts: &[I]) -> Resul
     (0..size).map(|rank| claim(rank, index(starts[rank])?, index(counts[rank])?)).collect()
 }
 
-pub(super) fn starts<I: Index>(
+pub(super) fn starts<I: GlobalIndex>(
     size: usize,
     starts: impl IntoIterator<Item = (I, usize)>,
 ) -> Result<Vec<Claim>> {

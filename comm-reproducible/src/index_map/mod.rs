@@ -12,7 +12,7 @@ use comm_collectives::op::Sum;
 use comm_core::internal::{Call, Site, agree};
 use comm_core::{Communicator, ErrorKind, Result};
 
-pub use describe::Index;
+pub use describe::GlobalIndex;
 use layout::{Claim, Layout};
 
 /// Which rank owns each index of a global array.
@@ -51,7 +51,7 @@ impl IndexMap {
     ///
     /// If the ranges do not cover `0..n` exactly once, for some `n`.
     #[track_caller]
-    pub fn from_local_range(comm: &Communicator, range: Range<impl Index>) -> Result<Self> {
+    pub fn from_local_range(comm: &Communicator, range: Range<impl GlobalIndex>) -> Result<Self> {
         Self::from_local_ranges(comm, [range])
     }
 
@@ -64,7 +64,7 @@ impl IndexMap {
     #[track_caller]
     pub fn from_local_ranges(
         comm: &Communicator,
-        ranges: impl IntoIterator<Item = Range<impl Index>>,
+        ranges: impl IntoIterator<Item = Range<impl GlobalIndex>>,
     ) -> Result<Self> {
         let call = Call::new(Site::here("index map from local ranges"));
         let mine = agree(comm, &call, describe::ranges(comm.rank(), ranges))?;
@@ -81,7 +81,7 @@ impl IndexMap {
     /// If either slice lacks exactly one entry per rank, the ranges do not cover `0..n` exactly
     /// once, or ranks describe different maps.
     #[track_caller]
-    pub fn from_counts<I: Index>(
+    pub fn from_counts<I: GlobalIndex>(
         comm: &Communicator,
         counts: &[I],
         displacements: &[I],
@@ -104,7 +104,7 @@ impl IndexMap {
     #[track_caller]
     pub fn from_starts(
         comm: &Communicator,
-        starts: impl IntoIterator<Item = (impl Index, usize)>,
+        starts: impl IntoIterator<Item = (impl GlobalIndex, usize)>,
     ) -> Result<Self> {
         let call = Call::new(Site::here("index map from start indices"));
         Self::from_copies(comm, &call, describe::starts(comm.size(), starts))

@@ -34,10 +34,10 @@ use schedule::Schedule;
 ///
 /// run(|world| {
 ///     let all = [5.0, 2.0, 3.0, 1.0, 7.0];
-///     let map = IndexMap::even(world, 5)?;
-///     let x: Vec<f64> = map.local_ranges().flatten().map(|i| all[i as usize]).collect();
+///     let indices = IndexMap::even(world, 5)?;
+///     let x: Vec<f64> = indices.local_ranges().flatten().map(|i| all[i as usize]).collect();
 ///
-///     let mut tree = TreeReduce::new(&map)?;
+///     let mut tree = TreeReduce::new(&indices)?;
 ///     assert_eq!(tree.sum(&x)?, 18.0);
 ///     assert_eq!(tree.reduce(&x, |left, right| left - right)?, Some(-6.0));
 ///     Ok(())

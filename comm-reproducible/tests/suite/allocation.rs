@@ -1,7 +1,7 @@
 //! Running a plan allocates nothing, from its first call on.
 
 use comm_core::testing::{CountingAllocator, allocations, on_ranks};
-use comm_reproducible::{ExactSum, TreeReduce, map, zip};
+use comm_reproducible::{Accumulator, ExactSum, TreeReduce, map, zip};
 
 use crate::data::Random;
 
@@ -16,7 +16,7 @@ fn running_a_plan_allocates_nothing() {
             let x: &Vec<f64> = &Random(1).floats(indices.local_len(), 500..1500);
             let mut tree = TreeReduce::new(&indices).unwrap();
             let mut exact = ExactSum::new(world).unwrap();
-            let mut vector = [1.0; 200];
+            let (mut vector, parts) = ([1.0; 200], vec![Accumulator::new(); 200]);
             let count = allocations(|| {
                 tree.sum(x).unwrap();
                 tree.dot(x.chunks(7), x).unwrap();
@@ -29,6 +29,8 @@ fn running_a_plan_allocates_nothing() {
                 exact.sum(zip(x, x, f64::max)).unwrap();
                 exact.batch().sum(x).dot(x.chunks(70), x).start().unwrap().finish().unwrap();
                 exact.sum_elementwise_in_place(&mut vector).unwrap();
+                exact.totals_into(&parts, &mut vector).unwrap();
+                exact.total(&x.iter().copied().collect()).unwrap();
             });
             assert_eq!(count, 0);
         }

@@ -29,7 +29,7 @@ fn check_batches<P: Reduction<f64> + Debug>(
     };
     assert_eq!(batch(plan).finish().unwrap(), []);
     let at_root = batch(plan).sum(X).to_root(size - 1).finish().unwrap();
-    assert_eq!(at_root, &[total][..usize::from(last)]);
+    assert_eq!(at_root, last.then_some(&[total][..]));
 
     let mut pending = batch(plan).sum(X).start().unwrap();
     while !pending.poll().unwrap() {}

@@ -77,10 +77,11 @@ fn against_the_oracle<T: Real>(world: &Communicator, cases: usize) {
         in_bulk.add(back).unwrap();
         in_bulk += &one_by_one;
         assert_eq!(one_by_one.value().bits(), exact_sum(front).bits());
+        assert_eq!(exact.total(&x.iter().copied().collect()).unwrap().bits(), sum);
 
         for backend in Backend::available() {
             exact.set_backend(backend);
-            let batch = exact.batch().sum(x).sum(x.chunks(row)).sum(map(x, |v| v)).merge(&in_bulk);
+            let batch = exact.batch().sum(x).sum(x.chunks(row)).sum(map(x, |v| v)).total(&in_bulk);
             let results =
                 batch.dot(x.chunks(row), y).sum(zip(x, y, |x, y| x * y)).finish().unwrap();
             let bits: Vec<u64> = results.iter().map(|result| result.bits()).collect();
@@ -107,7 +108,20 @@ fn elementwise(world: &Communicator) {
         let mut values = of_rank(world.rank());
         exact.sum_elementwise_in_place(&mut values).unwrap();
         assert_eq!(values, (0..len).map(column).collect::<Vec<_>>());
+
+        // A subtotal rounded on each rank would lose the values.
+        let terms = |&value| [1e300, value, if world.rank() == 0 { 0.0 } else { -1e300 }];
+        let mut parts: Vec<Accumulator<f64>> =
+            all[world.rank()].iter().map(|value| terms(value).into_iter().collect()).collect();
+        parts.iter_mut().filter(|_| world.rank() == world.size() - 1).for_each(|it| *it += -1e300);
+        let mut sums = vec![f64::NAN; len];
+        exact.totals_into(&parts, &mut sums).unwrap();
+        assert_eq!(sums, values);
     }
+    let (parts, mut sums) = (vec![Accumulator::new(); 100 - world.rank().min(1)], [1.0; 99]);
+    let result = exact.totals_into(&parts, &mut sums);
+    assert_fails(result, ErrorKind::Length, &["rank 0", "100 accumulators for 99 sums"]);
+    assert_eq!(sums, [1.0; 99]);
     if world.size() > 1 {
         let mut values = vec![1.0; if world.rank() == 1 { 0 } else { 200 }];
         let result = exact.sum_elementwise_in_place(&mut values);
