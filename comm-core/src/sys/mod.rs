@@ -2,7 +2,8 @@
 //!
 //! They check return codes, and refuse to call a library that has been finalised. Calls that name no
 //! communicator of ours (datatypes, operations, groups) use the program's own error handler, which by
-//! default ends the job. All data travels as bytes. Handles are neither `Send` nor `Sync`, which keeps MPI on the thread that started it.
+//! default ends the job. All data travels as bytes. Handles are neither `Send` nor `Sync`, which
+//! keeps MPI on the thread that started it.
 
 /// Calls an MPI function unless MPI has ended, and checks what it returns. Needs `unsafe`.
 macro_rules! mpi {
@@ -27,6 +28,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use mpi::ffi;
 
 use crate::error::{Error, ErrorKind, Result, error};
+
+/// Chooses the constants that the bindings lack. MPICH's handles are integers, Open MPI's pointers.
+const MPICH_FAMILY: bool = size_of::<ffi::MPI_Comm>() == size_of::<c_int>();
+const _: () = assert!(size_of::<usize>() == 8, "only 64-bit targets are supported");
 
 /// Why MPI may not be called: `FINALIZED`, or the number of users' operations that it is running.
 static BARRED: AtomicUsize = AtomicUsize::new(0);

@@ -104,12 +104,9 @@ impl Drop for CustomOp {
     }
 }
 
-/// `MPI_IN_PLACE`, which the bindings lack: -1 where handles are integers (the MPICH family), and 1
-/// where they are pointers (Open MPI, and the standard ABI).
+/// `MPI_IN_PLACE`.
 fn in_place() -> *const c_void {
-    const { assert!(size_of::<usize>() == 8, "only 64-bit targets are supported") };
-    let integer_handles = size_of::<ffi::MPI_Comm>() == size_of::<c_int>();
-    ptr::without_provenance(if integer_handles { usize::MAX } else { 1 })
+    ptr::without_provenance(if super::MPICH_FAMILY { usize::MAX } else { 1 })
 }
 
 /// Reduces any number of elements, in chunks. With no `input`, `output` is the input too.
