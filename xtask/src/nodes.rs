@@ -76,6 +76,13 @@ impl Nodes {
             xtask.parent().zip(xtask.file_name()).context("xtask has no path")?;
         let agent = format!("{} {AGENT_TASK}", name.display());
         launcher.env("PATH", prepended(directory, "PATH"));
+        // The launcher would hand its session directory on to all the daemons, which then race to
+        // create it. About one in two hundred dies of that, and the launcher waits for ever.
+        for name in SESSION_DIRECTORIES {
+            launcher
+                .envs(env::var_os(name).map(|directory| ("TMPDIR", directory)))
+                .env_remove(name);
+        }
         launcher.args(["--host", &hosts(&|size| size)]);
         launcher.args(["--map-by", if round_robin { "node" } else { "slot" }]);
         launcher.envs([
@@ -97,8 +104,7 @@ impl Nodes {
 
 /// Does what `ssh HOST WORDS..` would, but here, with a temporary directory for each host.
 pub(crate) fn become_remote_shell(host: &OsStr, words: &[OsString]) -> Error {
-    let directory =
-        env::var_os(SESSION_DIRECTORIES[0]).map_or_else(env::temp_dir, Into::into).join(host);
+    let directory = env::temp_dir().join(host);
     if let Err(error) = fs::create_dir_all(&directory) {
         return error.into();
     }
@@ -110,7 +116,7 @@ pub(crate) fn become_remote_shell(host: &OsStr, words: &[OsString]) -> Error {
             .env("LD_PRELOAD", prepended(shim.as_ref(), "LD_PRELOAD"))
             .env("XTASK_FAKE_HOST", host);
     }
-    shell.envs(SESSION_DIRECTORIES.map(|name| (name, &directory))).exec().into()
+    shell.exec().into()
 }
 
 #[cfg(test)]
