@@ -12,7 +12,7 @@ use std::hint::black_box;
 use super::total::Total;
 use crate::number::Float;
 use crate::piece::{EitherFloat, Piece, Stored, Widened};
-use crate::simd::{Backend, ExactSimd, Load, MAX_LANES, Watched, dispatch, lanes};
+use crate::simd::{Backend, CACHE_LINE, ExactSimd, Load, MAX_LANES, Watched, dispatch, lanes};
 
 /// The running sums take 2 to this power vectors before they must be emptied into the total.
 const RUN_BITS: u32 = 9;
@@ -31,6 +31,9 @@ const SAMPLE: usize = 32;
 const RUNS_PER_WINDOW: usize = 16;
 /// Terms that are computed reach the slices through a buffer of this length.
 const BUFFER: usize = 512;
+/// How far ahead to prefetch, in bytes. With so much work for each load, the processor does not
+/// look far enough ahead by itself to keep main memory busy.
+const AHEAD: usize = 4096;
 
 /// Keeps vectors from straddling cache lines.
 #[derive(Clone, Copy)]
@@ -252,6 +255,9 @@ impl Slices<'_> {
         }
         let mut unread = block.part(0, block.len());
         while unread.len() >= 2 * S::LANES {
+            for line in (0..2 * size_of::<S::Vector>()).step_by(CACHE_LINE) {
+                unread.prefetch(AHEAD + line);
+            }
             run.add(simd, unread.load(simd, 0));
             std::mem::swap(&mut run.last, &mut run.spare);
             run.add(simd, unread.load(simd, 1));

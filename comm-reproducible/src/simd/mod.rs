@@ -14,6 +14,8 @@ use crate::piece::{Piece, Products, Widened};
 
 /// The most `f64` in a vector.
 pub(crate) const MAX_LANES: usize = 8;
+/// In bytes.
+pub(crate) const CACHE_LINE: usize = 64;
 
 /// Vectors of `T` in one instruction set.
 pub(crate) trait Simd<T: Pod>: Copy {

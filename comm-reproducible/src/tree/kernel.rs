@@ -11,7 +11,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::number::Arithmetic;
 use crate::piece::{Piece, Stored};
-use crate::simd::{Backend, Load, Simd, dispatch, lanes};
+use crate::simd::{Backend, CACHE_LINE, Load, Simd, dispatch, lanes};
 
 /// The most terms in a block. It is long enough to hide the pause in loading between two.
 pub(crate) const MAX_BLOCK: usize = 1 << 16;
@@ -22,7 +22,6 @@ const MIN_SIMD_BLOCK: usize = 16;
 /// Computed terms reach the SIMD kernel through a buffer of this length.
 const BUFFER: usize = 128;
 
-const CACHE_LINE: usize = 64;
 /// How far ahead every cache line is prefetched, in bytes.
 const NEAR: usize = 1536;
 /// How far ahead an occasional line is, so that its page's address is translated in good time.
