@@ -6,8 +6,10 @@
 pub mod groups;
 #[cfg(doctest)]
 mod manual;
+mod processor;
 mod race;
 pub mod raw;
+mod rewrite;
 mod rounds;
 mod suite;
 mod unordered;

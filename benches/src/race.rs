@@ -57,7 +57,7 @@ impl<'a, S, T> Entries<'a, S, T> {
     pub fn check_and_time(mut self, mut check: impl FnMut(&mut S, &mut Entrant<'a, S, T>)) {
         let Race { world, name, mode, outcome } = self.race;
         assert!(self.entrants.len() > 1, "{name} has no baseline");
-        if world.rank() == 0 && mode != Mode::Full {
+        if world.rank() == 0 && mode == Mode::Check {
             eprintln!("{name}");
         }
         for entrant in &mut self.entrants {

@@ -1,4 +1,4 @@
-//! MPI's own collectives, called as a C program would: the baselines, and the driver's signals.
+//! MPI's own calls, made as a C program would: the baselines, and the driver's signals.
 //!
 //! As in C, all ranks must pass the same counts; a benchmark's are constants.
 
@@ -99,4 +99,46 @@ pub fn all_to_all(world: &Communicator, input: &[f64], output: &mut [f64]) {
     check(unsafe {
         ffi::MPI_Alltoall(from, len, ffi::RSMPI_DOUBLE, to, len, ffi::RSMPI_DOUBLE, world.as_raw())
     });
+}
+
+/// `MPI_Sendrecv`.
+#[inline]
+pub fn send_receive(world: &Communicator, peers: [usize; 2], data: &[f64], buffer: &mut [f64]) {
+    let ([from, to], comm) = (peers.map(count), world.as_raw());
+    let (sent, room) = (count(data.len()), count(buffer.len()));
+    let (data, buffer) = (data.as_ptr().cast(), buffer.as_mut_ptr().cast());
+    // SAFETY: each slice holds its count of doubles, and the call blocks until it is done with them.
+    check(unsafe {
+        let (double, status) = (ffi::RSMPI_DOUBLE, ffi::RSMPI_STATUS_IGNORE);
+        ffi::MPI_Sendrecv(data, sent, double, to, 0, buffer, room, double, from, 0, comm, status)
+    });
+}
+
+/// `MPI_Irecv` into each of `incoming`, `MPI_Isend` of each of `outgoing`, and `MPI_Waitall`.
+/// A message's tag is its index.
+#[inline]
+pub fn exchange(
+    world: &Communicator,
+    peers: [usize; 2],
+    outgoing: &[Vec<f64>],
+    incoming: &mut [Vec<f64>],
+    requests: &mut Vec<ffi::MPI_Request>,
+) {
+    let ([from, to], comm) = (peers.map(count), world.as_raw());
+    // SAFETY: each buffer holds its count of doubles, and all requests end before the function does.
+    unsafe {
+        requests.resize(incoming.len() + outgoing.len(), ffi::RSMPI_REQUEST_NULL);
+        let ((receives, sends), double) =
+            (requests.split_at_mut(incoming.len()), ffi::RSMPI_DOUBLE);
+        for ((tag, buffer), request) in (0..).zip(incoming).zip(receives) {
+            let (start, len) = (buffer.as_mut_ptr().cast(), count(buffer.len()));
+            check(ffi::MPI_Irecv(start, len, double, from, tag, comm, request));
+        }
+        for ((tag, data), request) in (0..).zip(outgoing).zip(sends) {
+            let (start, len) = (data.as_ptr().cast(), count(data.len()));
+            check(ffi::MPI_Isend(start, len, double, to, tag, comm, request));
+        }
+        let statuses = ffi::RSMPI_STATUSES_IGNORE;
+        check(ffi::MPI_Waitall(count(requests.len()), requests.as_mut_ptr(), statuses));
+    }
 }

@@ -6,6 +6,7 @@ use clap::ValueEnum;
 use comm_core::Communicator;
 use serde::Serialize;
 
+use crate::processor;
 use crate::race::Race;
 use crate::rounds::{Mode, Timing};
 
@@ -52,6 +53,7 @@ struct Row {
     #[serde(flatten)]
     label: Label,
     ranks: usize,
+    processor: String,
     #[serde(flatten)]
     timing: Timing,
 }
@@ -84,7 +86,8 @@ impl Suite {
             let mut outcome = None;
             body(world, Race { world, name: &name, mode, outcome: &mut outcome });
             let timing = outcome.unwrap_or_else(|| panic!("{name} never called `check_and_time`"));
-            rows.push(timing.map(|timing| Row { label, ranks: world.size(), timing }));
+            let (ranks, processor) = (world.size(), processor::name());
+            rows.push(timing.map(|timing| Row { label, ranks, processor, timing }));
         }
         rows
     }

@@ -12,20 +12,27 @@ const ACCUMULATORS: usize = 8;
 /// How far ahead to prefetch, in bytes.
 const AHEAD: usize = 2048;
 
+/// The bits in the widest vectors of any processor.
+pub(crate) const WIDEST: u32 = 512;
+
 /// `f32` or `f64`.
 pub(crate) trait Number: Pod + Add<Output = Self> {
-    /// Sums the rows with the widest vectors that the processor has. Software prefetch helps beyond
-    /// the caches and hurts within them, so benchmarks enter both forms.
-    fn sum<'a, const PREFETCH: bool>(rows: impl Iterator<Item = &'a [Self]>) -> Self;
+    /// Sums the rows with the widest vectors that the processor has, up to `bits`. Software prefetch
+    /// helps beyond the caches and hurts within them, so benchmarks enter both forms.
+    fn sum<'a, const PREFETCH: bool>(bits: u32, rows: impl Iterator<Item = &'a [Self]>) -> Self;
 }
 
 macro_rules! number {
-    ($float:ty: $($feature:tt $add:ident),+) => {
+    ($float:ty: $($bits:literal $feature:tt $add:ident),+) => {
         impl Number for $float {
-            fn sum<'a, const PREFETCH: bool>(rows: impl Iterator<Item = &'a [Self]>) -> Self {
+            #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+            fn sum<'a, const PREFETCH: bool>(
+                bits: u32,
+                rows: impl Iterator<Item = &'a [Self]>,
+            ) -> Self {
                 $(
                     #[cfg(target_arch = "x86_64")]
-                    if is_x86_feature_detected!($feature) {
+                    if bits >= $bits && is_x86_feature_detected!($feature) {
                         #[target_feature(enable = $feature)]
                         fn enabled<'a, const PREFETCH: bool>(
                             rows: impl Iterator<Item = &'a [$float]>,
@@ -44,8 +51,8 @@ macro_rules! number {
     };
 }
 
-number!(f32: "avx512f" _mm512_add_ps, "avx" _mm256_add_ps);
-number!(f64: "avx512f" _mm512_add_pd, "avx" _mm256_add_pd);
+number!(f32: 512 "avx512f" _mm512_add_ps, 256 "avx" _mm256_add_ps);
+number!(f64: 512 "avx512f" _mm512_add_pd, 256 "avx" _mm256_add_pd);
 
 #[inline(always)]
 fn sum_rows<'a, T: Number, Vector: Pod, const PREFETCH: bool>(

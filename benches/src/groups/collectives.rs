@@ -4,24 +4,33 @@ use comm_collectives::op::Sum;
 use comm_collectives::{AllReduce, Collectives, Order};
 use comm_core::Communicator;
 
-use crate::{Entrant, Race, Suite, raw};
+use crate::rewrite::rewrite;
+use crate::{Race, Setting, Suite, raw};
 
 /// Elements per rank, for the groups that have no targets.
 const LENGTHS: [usize; 3] = [1, 4096, 262_144];
 
+type Body = fn(&Communicator, Race<'_>, usize);
+
 pub(super) fn register(suite: &mut Suite) {
-    let mut add = |group, len, target, body: fn(&Communicator, Race<'_>, usize)| {
-        suite.case(group, len).target(target).body(move |world, race| body(world, race, len));
+    let mut add = |group, setting, len, target: Option<f64>, body: Body| {
+        let case = suite.case(group, len).target(target).setting(setting);
+        case.body(move |world, race| body(world, race, len));
     };
-    for (len, target) in [(1, 1.15), (262_144, 1.05)] {
-        add("all_reduce", len, Some(target), all_reduce);
+    for (group, setting, targets, body) in [
+        ("all_reduce", Setting::Usual, [0.5, 0.6, 0.6, 0.85], all_reduce as Body),
+        ("all_reduce_plan", Setting::Usual, [0.4, 0.4, 0.4, 0.6], all_reduce_plan),
+        ("all_reduce_plan_mpi", Setting::NoSharedMemory, [1.15, 1.15, 1.1, 1.1], all_reduce_plan),
+    ] {
+        for (len, target) in [1, 512, 4096, 262_144].into_iter().zip(targets) {
+            add(group, setting, len, Some(target), body);
+        }
     }
-    for (len, target) in [(1, 0.5), (512, 0.5), (4096, 0.4), (262_144, 0.6)] {
-        add("all_reduce_plan", len, Some(target), all_reduce_plan);
+    for (group, body) in
+        [("broadcast", broadcast as Body), ("all_gather", all_gather), ("all_to_all", all_to_all)]
+    {
+        LENGTHS.into_iter().for_each(|len| add(group, Setting::Usual, len, None, body));
     }
-    LENGTHS.into_iter().for_each(|len| add("broadcast", len, None, broadcast));
-    LENGTHS.into_iter().for_each(|len| add("all_gather", len, None, all_gather));
-    LENGTHS.into_iter().for_each(|len| add("all_to_all", len, None, all_to_all));
 }
 
 /// A rank's input: whole numbers, so that every order of summation is exact.
@@ -34,65 +43,101 @@ fn sums(world: &Communicator, len: usize) -> Vec<f64> {
     (0..len).map(|index| (1000 * index * ranks + ranks * (ranks + 1) / 2) as f64).collect()
 }
 
-/// The check that an entrant turns an output holding `before` into `after`.
-fn turns(
-    before: Vec<f64>,
-    after: Vec<f64>,
-) -> impl FnMut(&mut Vec<f64>, &mut Entrant<'_, Vec<f64>, ()>) {
-    move |output, entrant| {
-        output.clone_from(&before);
-        entrant.run(output);
-        assert!(*output == after, "{} gives a wrong answer", entrant.name());
-    }
+struct Buffers {
+    input: Vec<f64>,
+    output: Vec<f64>,
 }
 
-/// The check that an entrant fills its output with `wanted`.
-fn fills(wanted: Vec<f64>) -> impl FnMut(&mut Vec<f64>, &mut Entrant<'_, Vec<f64>, ()>) {
-    turns(vec![f64::NAN; wanted.len()], wanted)
+/// Races two ways to make `wanted` of `input`.
+fn compare(
+    race: Race<'_>,
+    [input, wanted]: [Vec<f64>; 2],
+    mut ours: impl FnMut(&[f64], &mut [f64]),
+    (name, mut baseline): (&str, impl FnMut(&[f64], &mut [f64])),
+) {
+    race.ours(Buffers { input, output: wanted.clone() }, |Buffers { input, output }| {
+        rewrite(input);
+        ours(input, output);
+    })
+    .baseline(name, |Buffers { input, output }| {
+        rewrite(input);
+        baseline(input, output);
+    })
+    .check_and_time(|buffers, entrant| {
+        buffers.output.fill(f64::NAN);
+        entrant.run(buffers);
+        assert!(buffers.output == wanted, "{entrant:?} gives a wrong answer");
+    });
 }
 
 fn all_reduce(world: &Communicator, race: Race<'_>, len: usize) {
-    let input = values(world.rank(), len);
-    race.ours(Vec::new(), |output| world.all_reduce_into(&input, output, Sum).unwrap())
-        .baseline("MPI_Allreduce", |output| raw::all_reduce(world, &input, output))
-        .check_and_time(fills(sums(world, len)));
+    compare(
+        race,
+        [values(world.rank(), len), sums(world, len)],
+        |input, output| world.all_reduce_into(input, output, Sum).unwrap(),
+        ("MPI_Allreduce", |input, output| raw::all_reduce(world, input, output)),
+    );
 }
 
 /// The plan works in place, so MPI may too. Repeated in place, the sums soon reach infinity,
 /// which is added as fast as any other number.
 fn all_reduce_plan(world: &Communicator, race: Race<'_>, len: usize) {
-    let input = values(world.rank(), len);
+    let mut input = values(world.rank(), len);
     let plan = AllReduce::new(world, len, Sum, Order::Tree).unwrap();
-    race.ours((plan, input.clone()), |(plan, _)| _ = plan.run(len).unwrap())
-        .baseline("MPI_Allreduce", |(_, output)| raw::all_reduce(world, &input, output))
-        .baseline("MPI_Allreduce in place", |(_, output)| raw::all_reduce_in_place(world, output))
-        .check_and_time(|state, entrant| {
-            state.0.load(input.iter().copied()).unwrap();
-            state.1.clone_from(&input);
-            entrant.run(state);
-            let answer = if entrant.is_ours() { state.0.buffer() } else { &state.1 };
-            assert!(answer == sums(world, len), "{} gives a wrong answer", entrant.name());
-        });
+    race.ours((plan, input.clone()), |(plan, _)| {
+        rewrite(plan.buffer_mut().unwrap());
+        plan.run(len).unwrap();
+    })
+    .baseline("MPI_Allreduce", |(_, output)| {
+        rewrite(&mut input);
+        raw::all_reduce(world, &input, output);
+    })
+    .baseline("MPI_Allreduce in place", |(_, data)| {
+        rewrite(data);
+        raw::all_reduce_in_place(world, data);
+    })
+    .check_and_time(|state, entrant| {
+        state.1 = values(world.rank(), len);
+        state.0.load(state.1.iter().copied()).unwrap();
+        entrant.run(state);
+        let answer = if entrant.is_ours() { state.0.buffer() } else { &state.1 };
+        assert!(answer == sums(world, len), "{entrant:?} gives a wrong answer");
+    });
 }
 
 fn broadcast(world: &Communicator, race: Race<'_>, len: usize) {
-    race.ours(Vec::new(), |data| world.broadcast_in_place(0, data).unwrap())
-        .baseline("MPI_Bcast", |data| raw::broadcast(world, 0, data))
-        .check_and_time(turns(values(world.rank(), len), values(0, len)));
+    let written = if world.rank() == 0 { len } else { 0 };
+    race.ours(Vec::new(), |data: &mut Vec<f64>| {
+        rewrite(&mut data[..written]);
+        world.broadcast_in_place(0, data).unwrap();
+    })
+    .baseline("MPI_Bcast", |data| {
+        rewrite(&mut data[..written]);
+        raw::broadcast(world, 0, data);
+    })
+    .check_and_time(|data, entrant| {
+        *data = values(world.rank(), len);
+        entrant.run(data);
+        assert!(*data == values(0, len), "{entrant:?} gives a wrong answer");
+    });
 }
 
 fn all_gather(world: &Communicator, race: Race<'_>, len: usize) {
-    let input = values(world.rank(), len);
-    race.ours(Vec::new(), |output| world.all_gather_into(&input, output).unwrap())
-        .baseline("MPI_Allgather", |output| raw::all_gather(world, &input, output))
-        .check_and_time(fills((0..world.size()).flat_map(|rank| values(rank, len)).collect()));
+    compare(
+        race,
+        [values(world.rank(), len), (0..world.size()).flat_map(|rank| values(rank, len)).collect()],
+        |input, output| world.all_gather_into(input, output).unwrap(),
+        ("MPI_Allgather", |input, output| raw::all_gather(world, input, output)),
+    );
 }
 
 fn all_to_all(world: &Communicator, race: Race<'_>, len: usize) {
     let blocks = |rank| values(rank, len * world.size());
-    let input = blocks(world.rank());
     let mine = |rank| blocks(rank).into_iter().skip(len * world.rank()).take(len);
-    race.ours(Vec::new(), |output| world.all_to_all_into(&input, output).unwrap())
-        .baseline("MPI_Alltoall", |output| raw::all_to_all(world, &input, output))
-        .check_and_time(fills((0..world.size()).flat_map(mine).collect()));
+    compare(
+        race,
+        [blocks(world.rank()), (0..world.size()).flat_map(mine).collect()],
+        |input, output| world.all_to_all_into(input, output).unwrap(),
+        ("MPI_Alltoall", |input, output| raw::all_to_all(world, input, output)),
+    );
 }

@@ -1,7 +1,9 @@
 //! The benchmarks, one file for each subject.
 
 mod collectives;
+mod growth;
 mod halo;
+mod messages;
 mod poisson;
 mod reproducible;
 
@@ -12,7 +14,9 @@ pub fn all() -> Suite {
     let mut suite = Suite::default();
     reproducible::register(&mut suite);
     collectives::register(&mut suite);
+    messages::register(&mut suite);
     halo::register(&mut suite);
     poisson::register(&mut suite);
+    growth::register(&mut suite);
     suite
 }

@@ -8,16 +8,16 @@ use comm_reproducible::internal::Backend;
 use comm_reproducible::{ExactSum, Float, IndexMap, Threads, TreeReduce, serial};
 use xsum::{Xsum, XsumLarge, XsumSmall};
 
-use crate::unordered::Number;
+use crate::unordered::{Number, WIDEST};
 use crate::{Entrant, Race, Setting, Suite, raw};
 
 /// Values per rank, and the targets of the tree sum and of the exact sum.
 const TARGETS: [(usize, f64, f64); 5] = [
-    (256, 1.0, 1.8),
-    (4096, 1.2, 3.0),
-    (65_536, 1.3, 3.5),
-    (1 << 20, 1.2, 2.0),
-    (1 << 24, 1.25, 1.5),
+    (256, 0.7, 0.9),
+    (4096, 1.1, 1.5),
+    (65_536, 1.3, 3.0),
+    (1 << 20, 1.2, 1.6),
+    (1 << 24, 1.1, 1.2),
 ];
 /// Values per rank in the cases that vary something else.
 const USUAL: usize = 65_536;
@@ -39,8 +39,11 @@ pub(super) fn register(suite: &mut Suite) {
         suite.case(group, format!("f32-{USUAL}")).body(move |world, race| {
             slice(world, race, kind, USUAL, |index| uniform(index) as f32, None);
         });
-        for backend in Backend::available().skip(1) {
-            suite.case(group, format!("{}-{USUAL}", backend.name())).body(move |world, race| {
+        for backend in Backend::available().filter(|backend| backend.name() != "avx512") {
+            let target =
+                (backend.name() == "avx2").then_some(if kind == Kind::Tree { 1.6 } else { 4.0 });
+            let case = suite.case(group, format!("{}-{USUAL}", backend.name())).target(target);
+            case.body(move |world, race| {
                 slice(world, race, kind, USUAL, uniform, Some(backend));
             });
         }
@@ -60,8 +63,8 @@ fn register_tree(suite: &mut Suite) {
     suite.case("tree_sum", "unaligned-65537").body(|world, race| {
         slice(world, race, Kind::Tree, USUAL + 1, uniform, None);
     });
-    for edge in [256, 250] {
-        let case = suite.case("tree_sum", format!("tile-{edge}"));
+    for (edge, target) in [(250, Some(3.0)), (256, None)] {
+        let case = suite.case("tree_sum", format!("tile-{edge}")).target(target);
         case.body(move |world, race| tile_sum(world, race, edge));
     }
     suite.case("tree_plan", "one-range").body(|world, race| plan(world, race, 1));
@@ -174,12 +177,13 @@ fn slice<T: Float + Number>(
         summer.exact.set_backend(backend);
     }
     let check = check(summer.expected(value), 1e3 * T::epsilon().into());
+    let bits = if backend.is_some_and(|backend| backend.name() == "avx2") { 256 } else { WIDEST };
     race.ours(summer, Summer::sum)
         .baseline("unordered SIMD", |summer| {
-            raw::sum(world, <T as Number>::sum::<false>(once(&summer.values[..])).into())
+            raw::sum(world, <T as Number>::sum::<false>(bits, once(&summer.values[..])).into())
         })
         .baseline("unordered SIMD, prefetching", |summer| {
-            raw::sum(world, <T as Number>::sum::<true>(once(&summer.values[..])).into())
+            raw::sum(world, <T as Number>::sum::<true>(bits, once(&summer.values[..])).into())
         })
         .check_and_time(check);
 }
@@ -258,7 +262,10 @@ fn tile_sum(world: &Communicator, race: Race<'_>, edge: usize) {
     let mut tree = TreeReduce::new(&map).unwrap();
     let expected = serial::sum(&(0..map.global_len()).map(uniform).collect::<Vec<_>>());
     race.ours(Tile::new(&map, edge, uniform), move |tile| tree.sum(tile.rows()).unwrap())
-        .baseline("unordered SIMD", |tile| raw::sum(world, f64::sum::<false>(tile.rows())))
+        .baseline("unordered SIMD", |tile| raw::sum(world, f64::sum::<false>(WIDEST, tile.rows())))
+        .baseline("unordered SIMD, prefetching", |tile| {
+            raw::sum(world, f64::sum::<true>(WIDEST, tile.rows()))
+        })
         .check_and_time(check(expected, 1e-12));
 }
 
@@ -284,6 +291,8 @@ fn plan(world: &Communicator, race: Race<'_>, rows: usize) {
         let map = IndexMap::from_local_ranges(world, ranges.clone()).unwrap();
         TreeReduce::new(&map).unwrap().sum(&*values).unwrap()
     })
-    .baseline("one unordered sum", |values| raw::sum(world, f64::sum::<false>(once(&values[..]))))
+    .baseline("one unordered sum", |values| {
+        raw::sum(world, f64::sum::<false>(WIDEST, once(&values[..])))
+    })
     .check_and_time(check(expected, 0.0));
 }

@@ -1,45 +1,111 @@
-//! The baselines: halo exchanges on a torus, written straight on MPI with one message per direction.
+//! The baselines: halo exchanges on a torus, written straight on MPI. A rank that is its own
+//! neighbour copies, and a contiguous face travels as it lies.
 
 use std::array::from_fn;
 use std::ffi::c_int;
-use std::ptr::copy_nonoverlapping;
 
 use comm_topology::Decomposition;
 use mpi::ffi;
 
-/// How the cells of a direction get into their message.
+use super::boxes::{self, BoxCopy, Place, Shape};
+
+/// Which of the usual ways to write an exchange.
+#[derive(Clone, Copy)]
+pub(super) struct Style {
+    /// One axis after another, the later ones carrying the corners, instead of all directions at once.
+    pub(super) by_axis: bool,
+    /// One message a peer, instead of one a direction.
+    pub(super) merged: bool,
+    pub(super) calls: Calls,
+}
+
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Style {
+pub(super) enum Calls {
+    /// MPI packs, through subarray datatypes.
     Subarrays,
-    Packed,
-    /// Packed, with persistent requests. They tie the exchange to the first array it is given.
+    Plain,
+    /// Persistent requests, which tie the exchange to the first array it is given.
     Persistent,
 }
 
-/// A box of the padded array, as planes of rows of adjacent cells.
+impl Style {
+    pub(super) const SUBARRAYS: Self =
+        Self { by_axis: false, merged: false, calls: Calls::Subarrays };
+
+    pub(super) fn hand_packed() -> impl Iterator<Item = Self> {
+        (0..8).map(|bits| Self {
+            by_axis: bits & 4 != 0,
+            merged: bits & 2 != 0,
+            calls: if bits & 1 != 0 { Calls::Persistent } else { Calls::Plain },
+        })
+    }
+
+    pub(super) fn name(self) -> String {
+        let order = if self.by_axis { "axis by axis, " } else { "" };
+        let unit = if self.merged { "peer" } else { "direction" };
+        let calls = match self.calls {
+            Calls::Subarrays => ", subarrays",
+            Calls::Plain => "",
+            Calls::Persistent => ", persistent",
+        };
+        format!("{order}a message a {unit}{calls}")
+    }
+}
+
+/// A box of the padded array.
 #[derive(Clone, Copy)]
 struct Face {
-    offset: usize,
-    shape: [usize; 3],
+    start: [usize; 3],
+    shape: Shape,
+    padded: Shape,
+}
+
+impl Face {
+    fn place(self) -> Place {
+        let offset = (0..3).fold(0, |offset, axis| offset * self.padded[axis] + self.start[axis]);
+        Place { buffer: None, offset, within: self.padded }
+    }
+
+    fn cells(self) -> usize {
+        self.shape.iter().product()
+    }
+
+    fn is_contiguous(self) -> bool {
+        let outermost = self.shape.iter().position(|&cells| cells > 1).unwrap_or(2);
+        self.shape[outermost + 1..] == self.padded[outermost + 1..]
+    }
 }
 
 /// One end of a message.
 struct End {
-    face: Face,
     peer: c_int,
-    /// Empty where MPI works on the array itself: through a datatype, or on a contiguous face.
-    buffer: Vec<f64>,
+    tag: c_int,
+    place: Place,
+    count: c_int,
     subarray: Option<ffi::MPI_Datatype>,
+    /// What `place` points into, if the message is packed by hand.
+    _buffer: Vec<f64>,
+}
+
+/// The messages that go one way, and the copies between the array and their buffers.
+struct Side {
+    ends: Vec<End>,
+    copies: Vec<BoxCopy>,
+}
+
+/// Messages that are in flight together.
+struct Stage {
+    sends: Side,
+    receives: Side,
+    own: Vec<BoxCopy>,
+    requests: Vec<ffi::MPI_Request>,
 }
 
 pub(super) struct ByHand {
     comm: ffi::MPI_Comm,
-    padded: [usize; 3],
-    /// By direction, which is also the tag.
-    sends: Vec<End>,
-    receives: Vec<End>,
-    requests: Vec<ffi::MPI_Request>,
-    style: Style,
+    cells: usize,
+    stages: Vec<Stage>,
+    persistent: bool,
     /// The array that the persistent requests point into, once they exist.
     bound: Option<*mut f64>,
 }
@@ -52,152 +118,157 @@ impl ByHand {
         style: Style,
     ) -> Self {
         let (comm, tile) = (tiles.communicator(), tiles.tile().map(|range| range.len()));
-        // A 2D array is a single plane.
-        let lifted = |values: [usize; D], unit| -> [usize; 3] {
+        let (grid, rank) = (tiles.tiling().grid(), comm.rank());
+        let lifted = |values: [usize; D], unit| -> Shape {
             from_fn(|axis| (axis + D).checked_sub(3).map_or(unit, |axis| values[axis]))
         };
         let padded = lifted(tile.map(|n| n + 2 * width), 1);
-        let end = |offset: [isize; D], ghosts: bool| {
-            let start = from_fn(|axis| match (offset[axis], ghosts) {
-                (-1, true) => 0,
-                (1, true) => width + tile[axis],
-                (1, false) => tile[axis],
-                _ => width,
+        // The ghosts of the axes from `filled` on are complete, and travel too.
+        let face = |offset: [isize; D], filled: usize, ghosts: bool| {
+            let spans: [_; D] = from_fn(|axis| match (offset[axis], ghosts) {
+                (0, _) if axis >= filled => (0, tile[axis] + 2 * width),
+                (0, _) => (width, tile[axis]),
+                (-1, true) => (0, width),
+                (-1, false) => (width, width),
+                (_, true) => (width + tile[axis], width),
+                (_, false) => (tile[axis], width),
             });
-            let shape = from_fn(|axis| if offset[axis] == 0 { tile[axis] } else { width });
-            let peer = tiles.tiling().grid().neighbour(comm.rank(), offset).expect("a torus");
-            End::new(padded, lifted(start, 0), lifted(shape, 1), peer, style)
+            let (start, shape) = (spans.map(|span| span.0), spans.map(|span| span.1));
+            let face = Face { start: lifted(start, 0), shape: lifted(shape, 1), padded };
+            (grid.neighbour(rank, offset).expect("a torus"), face)
         };
-        let directions = || tiles.tiling().grid().neighbours(comm.rank()).map(|n| n.offset);
-        let sends: Vec<_> = directions().map(|offset| end(offset, false)).collect();
-        let receives = directions().map(|offset| end(offset.map(|step| -step), true)).collect();
-        // SAFETY: a constant of the MPI library.
-        let requests = vec![unsafe { ffi::RSMPI_REQUEST_NULL }; 2 * sends.len()];
-        Self { comm: comm.as_raw(), padded, sends, receives, requests, style, bound: None }
+        let stage = |offsets: Vec<[isize; D]>, filled| {
+            let sent = offsets.iter().map(|&offset| face(offset, filled, false));
+            let ghosts = offsets.iter().map(|offset| face(offset.map(|step| -step), filled, true));
+            Stage::new(rank, sent.collect(), ghosts.collect(), style)
+        };
+        let along = |axis| [-1, 1].map(|step| from_fn(|other| step * isize::from(other == axis)));
+        let stages = if style.by_axis {
+            (0..D).rev().map(|axis| stage(along(axis).to_vec(), axis + 1)).collect()
+        } else {
+            vec![stage(grid.neighbours(rank).map(|neighbour| neighbour.offset).collect(), D)]
+        };
+        let (cells, persistent) = (padded.iter().product(), style.calls == Calls::Persistent);
+        Self { comm: comm.as_raw(), cells, stages, persistent, bound: None }
     }
 
     pub(super) fn exchange(&mut self, array: &mut [f64]) {
-        assert_eq!(array.len(), self.padded.iter().product::<usize>());
-        let (array, count) = (array.as_mut_ptr(), self.requests.len() as c_int);
-        let (comm, persistent) = (self.comm, self.style == Style::Persistent);
+        assert_eq!(array.len(), self.cells);
+        let (array, comm, persistent) = (array.as_mut_ptr(), self.comm, self.persistent);
         let first = persistent && self.bound.is_none();
         assert!(!persistent || *self.bound.get_or_insert(array) == array);
-        let (receiving, sending) = self.requests.split_at_mut(self.sends.len());
-        // SAFETY: every face lies within the array, every buffer has its face's size, no ghost is in
-        // two faces or is sent, and all requests end before the function does.
-        unsafe {
-            for ((tag, end), request) in (0..).zip(&mut self.receives).zip(receiving) {
-                let (start, count, datatype) = end.message(array);
-                if first {
-                    ffi::MPI_Recv_init(start.cast(), count, datatype, end.peer, tag, comm, request);
+        macro_rules! start {
+            ($side:expr, $requests:expr, $init:ident, $immediate:ident) => {
+                for (end, request) in $side.ends.iter().zip($requests) {
+                    let start = end.place.buffer.unwrap_or(array).add(end.place.offset).cast();
+                    let datatype = end.subarray.unwrap_or(ffi::RSMPI_DOUBLE);
+                    if first {
+                        ffi::$init(start, end.count, datatype, end.peer, end.tag, comm, request);
+                    }
+                    if persistent {
+                        ffi::MPI_Start(request);
+                    } else {
+                        ffi::$immediate(
+                            start, end.count, datatype, end.peer, end.tag, comm, request,
+                        );
+                    }
                 }
-                if persistent {
-                    ffi::MPI_Start(request);
-                } else {
-                    ffi::MPI_Irecv(start.cast(), count, datatype, end.peer, tag, comm, request);
+            };
+        }
+        for Stage { sends, receives, own, requests } in &mut self.stages {
+            let (receiving, sending) = requests.split_at_mut(receives.ends.len());
+            // SAFETY: every face lies within the array, every buffer has its faces' size, no ghost
+            // that a stage writes is in another of its faces, and its requests end before it does.
+            unsafe {
+                start!(receives, receiving, MPI_Recv_init, MPI_Irecv);
+                boxes::copy(&sends.copies, array);
+                start!(sends, sending, MPI_Send_init, MPI_Isend);
+                boxes::copy(own, array);
+                if let count @ 1.. = requests.len() as c_int {
+                    ffi::MPI_Waitall(count, requests.as_mut_ptr(), ffi::RSMPI_STATUSES_IGNORE);
                 }
+                boxes::copy(&receives.copies, array);
             }
-            for ((tag, end), request) in (0..).zip(&mut self.sends).zip(sending) {
-                end.copy::<true>(array, self.padded);
-                let (start, count, datatype) = end.message(array);
-                if first {
-                    ffi::MPI_Send_init(start.cast(), count, datatype, end.peer, tag, comm, request);
-                }
-                if persistent {
-                    ffi::MPI_Start(request);
-                } else {
-                    ffi::MPI_Isend(start.cast(), count, datatype, end.peer, tag, comm, request);
-                }
-            }
-            ffi::MPI_Waitall(count, self.requests.as_mut_ptr(), ffi::RSMPI_STATUSES_IGNORE);
-            // Last packed, first unpacked: those cache lines and pages are the warmest.
-            self.receives.iter_mut().rev().for_each(|end| end.copy::<false>(array, self.padded));
         }
     }
 }
 
 impl Drop for ByHand {
     fn drop(&mut self) {
-        for request in self.requests.iter_mut().filter(|_| self.bound.is_some()) {
+        let requests = self.stages.iter_mut().flat_map(|stage| &mut stage.requests);
+        for request in requests.filter(|_| self.bound.is_some()) {
             // SAFETY: the request is persistent, ours and not active.
             unsafe { ffi::MPI_Request_free(request) };
         }
     }
 }
 
-impl End {
+impl Stage {
+    /// `sent` and `ghosts` hold a peer and a face for each direction of travel.
     fn new(
-        padded: [usize; 3],
-        start: [usize; 3],
-        shape: [usize; 3],
-        peer: usize,
+        rank: usize,
+        sent: Vec<(usize, Face)>,
+        ghosts: Vec<(usize, Face)>,
         style: Style,
     ) -> Self {
-        let face = Face { offset: (start[0] * padded[1] + start[1]) * padded[2] + start[2], shape };
-        let mut end = Self { face, peer: peer as c_int, buffer: Vec::new(), subarray: None };
-        if shape[0] * shape[1] == 1 {
-            return end;
+        let mut own = Vec::new();
+        for ((_, from), (_, to)) in sent.iter().zip(&ghosts).filter(|(sent, _)| sent.0 == rank) {
+            own.push(BoxCopy { from: from.place(), to: to.place(), shape: from.shape });
         }
-        if style != Style::Subarrays {
-            end.buffer = vec![0.0; shape.iter().product()];
-            return end;
-        }
-        let [padded, shape, start] = [padded, shape, start].map(|list| list.map(|n| n as c_int));
-        // SAFETY: the three lists have three entries, and describe a box within the array.
-        unsafe {
-            let (order, mut subarray) = (ffi::MPI_ORDER_C as c_int, ffi::RSMPI_DATATYPE_NULL);
-            let [padded, shape, start] = [&padded, &shape, &start].map(|list| list.as_ptr());
-            let double = ffi::RSMPI_DOUBLE;
-            ffi::MPI_Type_create_subarray(3, padded, shape, start, order, double, &mut subarray);
-            ffi::MPI_Type_commit(&mut subarray);
-            end.subarray = Some(subarray);
-        }
-        end
-    }
-
-    fn message(&mut self, array: *mut f64) -> (*mut f64, c_int, ffi::MPI_Datatype) {
+        own.sort_by_key(|copy| copy.shape);
+        let (sends, mut receives) =
+            (Side::new(rank, &sent, style), Side::new(rank, &ghosts, style));
+        // Last packed, first unpacked: those cache lines and pages are the warmest.
+        receives.copies.reverse();
+        receives.copies.iter_mut().for_each(|copy| std::mem::swap(&mut copy.from, &mut copy.to));
         // SAFETY: a constant of the MPI library.
-        let (double, cells) =
-            (unsafe { ffi::RSMPI_DOUBLE }, self.face.shape.iter().product::<usize>());
-        match self.subarray {
-            Some(subarray) => (array, 1, subarray),
-            None if self.buffer.is_empty() => {
-                (array.wrapping_add(self.face.offset), cells as c_int, double)
-            }
-            None => (self.buffer.as_mut_ptr(), cells as c_int, double),
-        }
+        let requests =
+            vec![unsafe { ffi::RSMPI_REQUEST_NULL }; sends.ends.len() + receives.ends.len()];
+        Self { sends, receives, own, requests }
     }
+}
 
-    /// Packs or unpacks the buffer, if there is one. Rows of one or two cells get loops of their own.
-    ///
-    /// # Safety
-    /// `array` must be valid for a `padded` array.
-    unsafe fn copy<const PACK: bool>(&mut self, array: *mut f64, padded: [usize; 3]) {
-        if self.buffer.is_empty() {
-            return;
-        }
-        let (Face { offset, shape: [planes, rows, len] }, buffer) =
-            (self.face, self.buffer.as_mut_ptr());
-        macro_rules! rows_of {
-            ($len:expr) => {
-                for plane in 0..planes {
-                    for row in 0..rows {
-                        let cells = array.add(offset + (plane * padded[1] + row) * padded[2]);
-                        let packed = buffer.add((plane * rows + row) * $len);
-                        let (from, to) = if PACK { (cells, packed) } else { (packed, cells) };
-                        copy_nonoverlapping(from, to, $len);
-                    }
-                }
-            };
-        }
-        // SAFETY: the face lies within the array, and the buffer has the face's size.
-        unsafe {
-            match len {
-                1 => rows_of!(1),
-                2 => rows_of!(2),
-                _ => rows_of!(len),
+impl Side {
+    /// The messages for `faces`, with the copies that pack them.
+    fn new(rank: usize, faces: &[(usize, Face)], style: Style) -> Self {
+        let mut remote: Vec<_> = (0..).zip(faces).filter(|(_, (peer, _))| *peer != rank).collect();
+        remote.sort_by_key(|(_, (peer, _))| *peer);
+        let mut side = Self { ends: Vec::new(), copies: Vec::new() };
+        for message in remote.chunk_by(|(_, a), (_, b)| style.merged && a.0 == b.0) {
+            let (tag, &(peer, first)) = message[0];
+            let faces = || message.iter().map(|(_, (_, face))| *face);
+            let (mut place, mut cells) = (first.place(), faces().map(Face::cells).sum());
+            let (mut buffer, mut subarray) = (Vec::new(), None);
+            let scattered = message.len() > 1 || !first.is_contiguous();
+            if scattered && style.calls == Calls::Subarrays {
+                (subarray, place.offset, cells) = (Some(commit(first)), 0, 1);
+            } else if scattered {
+                buffer.resize(cells, 0.0);
+                place = Place { buffer: Some(buffer.as_mut_ptr()), offset: 0, ..place };
+                faces().fold(0, |offset, face @ Face { shape, .. }| {
+                    let to = Place { offset, within: shape, ..place };
+                    side.copies.push(BoxCopy { from: face.place(), to, shape });
+                    offset + face.cells()
+                });
             }
+            let (peer, count) = (peer as c_int, cells as c_int);
+            side.ends.push(End { peer, tag, place, count, subarray, _buffer: buffer });
         }
+        side.copies.sort_by_key(|copy| copy.shape);
+        side
+    }
+}
+
+fn commit(Face { start, shape, padded }: Face) -> ffi::MPI_Datatype {
+    let [padded, shape, start] = [padded, shape, start].map(|list| list.map(|n| n as c_int));
+    // SAFETY: the three lists have three entries, and describe a box within the array.
+    unsafe {
+        let (order, mut subarray) = (ffi::MPI_ORDER_C as c_int, ffi::RSMPI_DATATYPE_NULL);
+        let [padded, shape, start] = [&padded, &shape, &start].map(|list| list.as_ptr());
+        let double = ffi::RSMPI_DOUBLE;
+        ffi::MPI_Type_create_subarray(3, padded, shape, start, order, double, &mut subarray);
+        ffi::MPI_Type_commit(&mut subarray);
+        subarray
     }
 }
 

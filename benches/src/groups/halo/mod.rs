@@ -1,23 +1,23 @@
 //! Halo exchange on a torus, with corners, beside hand-written exchanges.
-//!
-//! On two ranks most directions lead to the same peer or to the rank itself, which favours our merged
-//! messages and direct copies over the baselines' one message per direction.
 
+mod boxes;
 mod by_hand;
 
 use std::array::from_fn;
+use std::ops::Range;
 
 use comm_halo::{Communicator, Decomposition, Halo, Region, Split, Transport, Wrap};
 
 use self::by_hand::{ByHand, Style};
+use crate::rewrite::rewriter;
 use crate::{Race, Setting, Suite};
 
 pub(super) fn register(suite: &mut Suite) {
-    cases::<2>(suite, 64, 1, [0.25, 0.6]);
-    cases::<2>(suite, 512, 1, [0.25, 0.7]);
-    cases::<2>(suite, 2048, 2, [0.45, 1.0]);
-    cases::<3>(suite, 32, 1, [0.4, 0.7]);
-    cases::<3>(suite, 128, 2, [0.5, 1.0]);
+    cases::<2>(suite, 64, 1, 0.5);
+    cases::<2>(suite, 512, 1, 0.5);
+    cases::<2>(suite, 2048, 2, 0.75);
+    cases::<3>(suite, 32, 1, 0.6);
+    cases::<3>(suite, 128, 2, 0.8);
     for (name, axis) in [("rows", 0), ("columns", 1)] {
         // The larger size exceeds the shared window, so both go through MPI.
         let case = suite.case("halo_tenfold", name).setting(Setting::NoSharedMemory);
@@ -42,6 +42,20 @@ impl<const D: usize> Torus<D> {
 
     fn halo(self, tiles: &Decomposition<D>, transport: Transport) -> Halo<f64, D> {
         Halo::builder(tiles).width(self.width).corners(true).transport(transport).build().unwrap()
+    }
+
+    /// What writes the cells that go to other ranks.
+    fn writer(self, halo: &Halo<f64, D>) -> impl Fn(&mut [f64]) + use<D> {
+        let (owned, width) = (halo.owned(), self.width as isize);
+        let Range { start, end } = owned.ranges()[self.axis];
+        let mut offsets = Vec::new();
+        for layers in [start..start + width, end - width..end] {
+            let mut ranges = owned.ranges();
+            ranges[self.axis] = layers;
+            offsets.extend(owned.within(ranges).cells().map(|(_, offset)| offset));
+        }
+        offsets.sort_unstable();
+        rewriter(offsets)
     }
 }
 
@@ -69,18 +83,22 @@ impl<const D: usize> Expected<D> {
         self.owned.cells().for_each(|(index, offset)| array[offset] = self.number(index));
     }
 
+    fn exchanged(&self) -> Vec<f64> {
+        self.padded.cells().map(|(index, _)| self.number(index)).collect()
+    }
+
     fn check(&self, array: &[f64]) {
-        assert!(self.padded.cells().all(|(index, offset)| array[offset] == self.number(index)));
+        assert!(array == self.exchanged());
     }
 }
 
-fn cases<const D: usize>(suite: &mut Suite, edge: usize, width: usize, [shared, mpi]: [f64; 2]) {
+fn cases<const D: usize>(suite: &mut Suite, edge: usize, width: usize, shared: f64) {
     let name = format!("{D}d-{edge}");
     for (variant, axis) in [("slowest axis split", 0), ("fastest axis split", D - 1)] {
         let torus = Torus { tile: [edge; D], width, axis };
         for (group, target, setting, transport) in [
             ("halo", Some(shared), Setting::Usual, Transport::Packed),
-            ("halo_mpi", Some(mpi), Setting::NoSharedMemory, Transport::Packed),
+            ("halo_mpi", Some(1.05), Setting::NoSharedMemory, Transport::Packed),
             ("halo_datatypes", None, Setting::Usual, Transport::Datatypes),
         ] {
             let case = suite.case(group, &name).target(target).variant(variant).setting(setting);
@@ -100,21 +118,27 @@ fn exchange<const D: usize>(
     let tiles = torus.tiles(world);
     let mut halo = torus.halo(&tiles, transport);
     let expected = Expected::of(&halo);
-    let mut subarrays = ByHand::new(&tiles, torus.width, Style::Subarrays);
-    let mut packed = ByHand::new(&tiles, torus.width, Style::Packed);
-    let mut persistent = ByHand::new(&tiles, torus.width, Style::Persistent);
-    let mut entries = race
-        .ours(Vec::new(), |array: &mut Vec<f64>| halo.exchange(array).unwrap())
-        .baseline("subarray datatypes", |array| subarrays.exchange(array));
-    if transport == Transport::Packed {
-        entries = entries
-            .baseline("hand-packed", |array| packed.exchange(array))
-            .baseline("hand-packed, persistent", |array| persistent.exchange(array));
+    let write = &torus.writer(&halo);
+    let mut styles = vec![Style::SUBARRAYS];
+    styles.extend(Style::hand_packed().filter(|_| transport == Transport::Packed));
+    let names: Vec<_> = styles.iter().map(|style| style.name()).collect();
+    let mut entries = race.ours(Vec::new(), |array: &mut Vec<f64>| {
+        write(array);
+        halo.exchange(array).unwrap();
+    });
+    for (style, name) in styles.into_iter().zip(&names) {
+        let mut by_hand = ByHand::new(&tiles, torus.width, style);
+        entries = entries.baseline(name, move |array| {
+            write(array);
+            by_hand.exchange(array);
+        });
     }
+    let (mut before, after) = (Vec::new(), expected.exchanged());
+    expected.reset(&mut before);
     entries.check_and_time(|array, entrant| {
-        expected.reset(array);
+        array.clone_from(&before);
         entrant.run(array);
-        expected.check(array);
+        assert!(*array == after, "{entrant:?} gives a wrong answer");
     });
 }
 
@@ -128,7 +152,7 @@ fn build<const D: usize>(world: &Communicator, race: Race<'_>, torus: Torus<D>) 
         Box::new(move |array| halo.exchange(array).unwrap())
     })
     .baseline("subarray datatypes", |()| {
-        let mut by_hand = ByHand::new(&tiles, torus.width, Style::Subarrays);
+        let mut by_hand = ByHand::new(&tiles, torus.width, Style::SUBARRAYS);
         Box::new(move |array| by_hand.exchange(array))
     })
     .check_and_time(|(), entrant| {
