@@ -56,7 +56,7 @@ fn write_project(directory: &Path, source: &str, patches: &str) -> Result<()> {
     // The checkout's profile and lock file let it reuse third-party crates that are already built.
     let manifest = format!(
         "[package]\nname = \"outside\"\nedition = \"2024\"\n[workspace]\n\
-         [profile.dev]\nopt-level = 1\ndebug = \"line-tables-only\"\n\
+         [profile.dev]\ndebug = false\nlto = \"off\"\n\
          [dependencies]\n{dependencies}{patches}"
     );
     fs::write(directory.join("Cargo.toml"), manifest)?;

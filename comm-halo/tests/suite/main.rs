@@ -8,7 +8,6 @@ mod misuse;
 mod ndarray;
 mod oracle;
 mod overlap;
-mod poisson;
 mod regions;
 mod window;
 

@@ -1,7 +1,6 @@
 //! The `poisson` example, against a serial solver with no tiles and against its known solution.
 
 #![expect(dead_code, reason = "the example's `main`")]
-#![allow(clippy::duplicate_mod, reason = "each example includes `common`")]
 
 use std::fs::{self, File};
 use std::io::BufReader;
@@ -13,7 +12,7 @@ use comm_core::testing::{Job, on_ranks};
 use comm_halo::Communicator;
 use xsum::Xsum;
 
-#[path = "../../examples/poisson/main.rs"]
+#[path = "../../../comm-halo/examples/poisson/main.rs"]
 mod example;
 
 use example::problem::Problem;
