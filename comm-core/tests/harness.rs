@@ -115,6 +115,42 @@ fn a_rank_that_outlives_its_launcher_fails_the_test() {
 }
 
 #[test]
+fn jobs_stay_on_this_machine_inside_a_batch_allocation() {
+    // A launcher that believed these would fail: it finds no file of hosts, or `false` for `ssh`.
+    const REMOTE_SHELLS: [&str; 3] =
+        ["OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent", "HYDRA_LAUNCHER_EXEC"];
+    const ALLOCATIONS: [&[(&str, &str)]; 3] = [
+        &[
+            ("SLURM_JOBID", "7"),
+            ("SLURM_JOB_ID", "7"),
+            ("SLURM_NODELIST", "127.0.0.2,127.0.0.3"),
+            ("SLURM_NNODES", "2"),
+            ("SLURM_TASKS_PER_NODE", "1(x2)"),
+            ("HYDRA_BOOTSTRAP", "slurm"),
+        ],
+        &[("PBS_JOBID", "7"), ("PBS_ENVIRONMENT", "PBS_BATCH"), ("PBS_NODEFILE", "/no/hosts")],
+        &[("SGE_ROOT", "/no"), ("ARC", "lx"), ("JOB_ID", "7"), ("PE_HOSTFILE", "/no/hosts")],
+    ];
+    if env::var_os("IN_ALLOCATION").is_some() {
+        return on_ranks([2], |_| assert_eq!(env::var_os("SLURM_NODELIST"), None));
+    }
+    for allocation in ALLOCATIONS {
+        let mut test = Command::new(env::current_exe().unwrap());
+        test.args(["--exact", thread::current().name().unwrap()]).env("IN_ALLOCATION", "1");
+        test.envs(allocation.iter().copied()).envs(REMOTE_SHELLS.map(|name| (name, "false")));
+        let passes = |test: &mut Command| {
+            let printed = String::from_utf8(test.output().unwrap().stdout).unwrap();
+            assert!(printed.contains("ok. 1 passed"), "{test:?} printed {printed}");
+        };
+        // With the launcher of `cargo xtask mpitest`, if that runs us, and with the harness's own.
+        if env::var_os("XTASK_CALLBACK").is_some() {
+            passes(&mut test);
+        }
+        passes(test.env_remove("COMM_MPIRUN").env_remove("COMM_TEST_NODES"));
+    }
+}
+
+#[test]
 fn the_watchdog_is_on() {
     on_ranks([1], |_| assert!(env::var("COMM_TIMEOUT").unwrap().parse::<f64>().unwrap() > 0.0));
 }

@@ -9,14 +9,14 @@ use std::process::{self, ExitCode};
 use std::time::Duration;
 
 use super::Outcome;
+use super::directory::{JobDirectory, Mark};
 use super::launcher::{Exit, relaunch, supervise};
-use super::roll::{Mark, Roll};
 use super::settings::suggest;
 use crate::Communicator;
 
-/// Set for ranks: which of the test's jobs they are to run, and where its roll is.
+/// Set for ranks: which of the test's jobs they are to run, and where its directory is.
 const JOB: &str = "COMM_TEST_JOB";
-const ROLL: &str = "COMM_TEST_ROLL";
+const DIRECTORY: &str = "COMM_TEST_DIRECTORY";
 /// Set by whoever fakes nodes: how many the ranks must see.
 const NODES: &str = "COMM_TEST_NODES";
 /// Set by whoever runs ranks under a slow tool: a factor on every timeout.
@@ -88,7 +88,7 @@ impl Job {
     /// not run to its end on every rank of one world of the right size.
     #[track_caller]
     pub fn run<R: Outcome>(&self, body: impl FnOnce(&Communicator) -> R) {
-        let Some(ended) = self.execute(|roll| self.in_world(roll, body)) else { return };
+        let Some(ended) = self.execute(|directory| self.in_world(directory, body)) else { return };
         ended.require(ended.report.success, "failed");
         let finished = ended.finished;
         ended.require(finished == self.ranks, &format!("ran to its end on {finished} of them"));
@@ -110,7 +110,7 @@ impl Job {
         body: impl FnOnce(&Communicator) -> R,
         check: impl FnOnce(&str),
     ) {
-        let Some(ended) = self.execute(|roll| self.in_world(roll, body)) else { return };
+        let Some(ended) = self.execute(|directory| self.in_world(directory, body)) else { return };
         ended.require(!ended.report.success, "should have failed, but succeeded");
         print!("{}", ended.report.output);
         check(&ended.report.output);
@@ -125,17 +125,21 @@ impl Job {
         check(&ended.report);
     }
 
-    fn in_world<R: Outcome>(&self, roll: &Roll, body: impl FnOnce(&Communicator) -> R) -> ExitCode {
+    fn in_world<R: Outcome>(
+        &self,
+        directory: &JobDirectory,
+        body: impl FnOnce(&Communicator) -> R,
+    ) -> ExitCode {
         crate::run(|world| {
             if world.size() != self.ranks {
-                roll.mark(Mark::WrongWorld)?;
+                directory.mark(Mark::WrongWorld)?;
                 return Err(format!("the world has {} ranks", world.size()).into());
             }
             if world.node_rank() == 0 {
-                roll.mark(Mark::LeadsNode)?;
+                directory.mark(Mark::LeadsNode)?;
             }
             body(world).into_result()?;
-            roll.mark(Mark::Finished)?;
+            directory.mark(Mark::Finished)?;
             Ok(())
         })
     }
@@ -143,12 +147,12 @@ impl Job {
     /// In the test, launches the job. In a rank of this job, runs `main` and exits. In a rank of
     /// a later job, returns `None`.
     #[track_caller]
-    fn execute(&self, main: impl FnOnce(&Roll) -> ExitCode) -> Option<Ended> {
+    fn execute(&self, main: impl FnOnce(&JobDirectory) -> ExitCode) -> Option<Ended> {
         let turn = JOBS.replace(JOBS.get() + 1);
         let name = format!("job {turn}, on {} ranks, at {}", self.ranks, Location::caller());
-        if let Some(roll) = env::var_os(ROLL) {
+        if let Some(directory) = env::var_os(DIRECTORY) {
             if env::var(JOB).is_ok_and(|wanted| wanted == name) {
-                be_a_rank(&Roll(roll.into()), main);
+                be_a_rank(&JobDirectory(directory.into()), main);
             }
             return None;
         }
@@ -164,22 +168,22 @@ impl Job {
 
     fn start_and_wait(&self, name: &str) -> io::Result<Ended> {
         let scratch = tempfile::Builder::new().prefix("comm-").tempdir()?;
-        let roll = Roll(scratch.path().to_owned());
+        let directory = JobDirectory(scratch.path().to_owned());
         let timeout = self.timeout.saturating_mul(number(SLOWDOWN).unwrap_or(1));
         let watchdog = (timeout.as_secs() / 2).clamp(1, u32::MAX.into()).to_string();
 
         let mut command = relaunch(self.ranks, scratch.path())?;
         suggest(&mut command, &[("COMM_TIMEOUT", &watchdog)]);
-        command.envs(self.env.iter().cloned()).env(JOB, name).env(ROLL, scratch.path());
-        let (exit, output) = supervise(&mut command, &roll, timeout)?;
+        command.envs(self.env.iter().cloned()).env(JOB, name).env(DIRECTORY, scratch.path());
+        let (exit, output) = supervise(&mut command, &directory, timeout)?;
 
         let success = matches!(exit, Exit::Alone(status) if status.success());
-        let arrived = roll.count(Mark::Arrived);
+        let arrived = directory.count(Mark::Arrived);
         let fault = if let Exit::TimedOut = exit {
             Some(format!("timed out after {timeout:?}"))
         } else if let Exit::LeavingRanks = exit {
             Some("ended, but left a rank running".into())
-        } else if roll.count(Mark::WrongWorld) > 0 {
+        } else if directory.count(Mark::WrongWorld) > 0 {
             Some("got a world of another size: COMM_MPIRUN must name this MPI's launcher".into())
         } else if arrived == 0 || (success && arrived != self.ranks) {
             Some(format!("was reached by {arrived} of them"))
@@ -190,8 +194,8 @@ impl Job {
             ranks: self.ranks,
             report: Report { success, output },
             fault,
-            finished: roll.count(Mark::Finished),
-            nodes: roll.count(Mark::LeadsNode),
+            finished: directory.count(Mark::Finished),
+            nodes: directory.count(Mark::LeadsNode),
         })
     }
 }
@@ -214,9 +218,9 @@ impl Ended {
     }
 }
 
-fn be_a_rank(roll: &Roll, main: impl FnOnce(&Roll) -> ExitCode) -> ! {
-    roll.join().expect("ranks must run on the test's own machine");
-    let code = main(roll);
+fn be_a_rank(directory: &JobDirectory, main: impl FnOnce(&JobDirectory) -> ExitCode) -> ! {
+    directory.join().expect("ranks must run on the test's own machine");
+    let code = main(directory);
     // `process::exit` runs no destructors, and `ExitCode` does not tell its number.
     let _ = io::stdout().flush();
     process::exit((0..=u8::MAX).find(|&n| ExitCode::from(n) == code).map_or(1, i32::from))

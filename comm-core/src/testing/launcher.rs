@@ -8,8 +8,10 @@ use std::{env, io, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::roll::Roll;
-use super::settings::{ONE_MACHINE, PERMISSIONS, SESSION_DIRECTORIES, SHARED_CORES, suggest};
+use super::directory::JobDirectory;
+use super::settings::{
+    ONE_MACHINE, PERMISSIONS, SESSION_DIRECTORIES, SHARED_CORES, hide_allocation, suggest,
+};
 use crate::Vendor;
 
 /// How long a process gets to go by itself before sterner means are used.
@@ -17,7 +19,7 @@ const GRACE: Duration = Duration::from_secs(3);
 
 /// The command that runs the current test again on `ranks` ranks.
 pub(super) fn relaunch(ranks: usize, scratch: &Path) -> io::Result<Command> {
-    let mut command = Command::new(program());
+    let mut command = launcher();
     command.arg("-n").arg(ranks.to_string()).arg(env::current_exe()?);
     match thread::current().name() {
         // A doctest, or a test without the standard harness.
@@ -34,10 +36,17 @@ pub(super) fn relaunch(ranks: usize, scratch: &Path) -> io::Result<Command> {
     Ok(command)
 }
 
-fn program() -> PathBuf {
+fn launcher() -> Command {
+    // A launcher of the user's choice may be the batch system's own, and need its variables.
     if let Some(chosen) = env::var_os("COMM_MPIRUN") {
-        return chosen.into();
+        return Command::new(chosen);
     }
+    let mut command = Command::new(linked_mpiexec());
+    hide_allocation(&mut command);
+    command
+}
+
+fn linked_mpiexec() -> PathBuf {
     // Debian installs several MPIs under one prefix, and tells their programs apart by a suffix.
     let suffixed = match crate::vendor() {
         Vendor::OpenMpi => "mpiexec.openmpi",
@@ -70,12 +79,12 @@ pub(super) enum Exit {
 /// Runs `command`, and returns how it ended and all that it printed. No rank outlives the call.
 pub(super) fn supervise(
     command: &mut Command,
-    roll: &Roll,
+    directory: &JobDirectory,
     timeout: Duration,
 ) -> io::Result<(Exit, String)> {
-    let log_path = roll.0.join("output");
+    let log_path = directory.0.join("output");
     let log = File::options().create(true).append(true).open(&log_path)?;
-    let lifeline = roll.hold_lifeline()?;
+    let lifeline = directory.hold_lifeline()?;
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
     let mut launcher = command.spawn().map_err(|error| {
         let program = command.get_program().display();
@@ -85,7 +94,7 @@ pub(super) fn supervise(
     let pid = Pid::from_child(&launcher);
     let mut ended = || !matches!(launcher.try_wait(), Ok(None));
     let in_time = within(timeout, &mut ended);
-    let left_ranks = in_time && !within(GRACE, || !roll.anyone_alive());
+    let left_ranks = in_time && !within(GRACE, || !directory.anyone_alive());
     lifeline.unlock()?;
     // A launcher that sees its ranks die removes their files; one that is killed cannot.
     for signal in [Signal::TERM, Signal::KILL] {
@@ -94,7 +103,7 @@ pub(super) fn supervise(
         }
     }
     let status = launcher.wait()?;
-    within(GRACE, || !roll.anyone_alive());
+    within(GRACE, || !directory.anyone_alive());
 
     let output = String::from_utf8_lossy(&fs::read(log_path)?).replace("\nrunning 1 test\n", "");
     let exit = match (in_time, left_ranks) {

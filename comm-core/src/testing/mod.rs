@@ -11,14 +11,15 @@
 //! closure ends. So code ahead of a job must be harmless to repeat and must reach the same jobs in
 //! the same order; hand anything else, such as a temporary path, over with [`Job::env`].
 //!
-//! The ranks run on this machine, under the launcher of the MPI that the test is linked with.
-//! `COMM_MPIRUN` names another program, which is called as `PROGRAM -n RANKS BINARY ARGUMENTS..`.
+//! The ranks run on this machine, under the launcher of the MPI that the test is linked with,
+//! even inside a batch allocation. `COMM_MPIRUN` names another program, which is called as
+//! `PROGRAM -n RANKS BINARY ARGUMENTS..`.
 
 mod allocations;
+mod directory;
 mod job;
 mod launcher;
 mod outcome;
-mod roll;
 mod settings;
 
 #[doc(hidden)]

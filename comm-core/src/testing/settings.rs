@@ -43,6 +43,32 @@ pub(crate) const ONE_MACHINE: &[(&str, &str)] = &[
 pub(crate) const SESSION_DIRECTORIES: [&str; 2] =
     ["OMPI_MCA_orte_tmpdir_base", "PRTE_MCA_prte_tmpdir_base"];
 
+/// How the names start by which launchers recognise a batch system, and learn its hosts.
+const BATCH_PREFIXES: [&str; 12] = [
+    "SLURM",
+    "PBS_",
+    "LSB_",
+    "LSF_",
+    "SGE_",
+    "PE_HOSTFILE",
+    "LOADL",
+    "COBALT_",
+    "FLUX_",
+    // Inside an allocation, these tell MPICH's launcher and Intel's to start ranks with `srun`.
+    "HYDRA_BOOTSTRAP",
+    "HYDRA_LAUNCHER_EXTRA_ARGS",
+    "I_MPI_HYDRA_BOOTSTRAP",
+];
+
+/// Keeps `command` from seeing a batch allocation, over whose nodes a launcher would spread ranks.
+pub(crate) fn hide_allocation(command: &mut Command) {
+    for (name, _) in env::vars_os() {
+        if BATCH_PREFIXES.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            command.env_remove(name);
+        }
+    }
+}
+
 /// Gives `command` each of `settings` that the user has not set.
 pub(crate) fn suggest(command: &mut Command, settings: &[(&str, &str)]) {
     command.envs(settings.iter().copied().filter(|(name, _)| env::var_os(name).is_none()));

@@ -1,4 +1,4 @@
-//! The roll of a job: a directory in which ranks record how far they came.
+//! A job's directory, in which its ranks record how far they came.
 //!
 //! File locks tie the lifetimes together, because launchers scatter ranks over process groups. The
 //! test holds one lock, and a rank kills itself when that is released, even by the test's death.
@@ -26,9 +26,9 @@ pub(super) enum Mark {
 }
 
 #[derive(Debug)]
-pub(super) struct Roll(pub(super) PathBuf);
+pub(super) struct JobDirectory(pub(super) PathBuf);
 
-impl Roll {
+impl JobDirectory {
     /// For the test: ranks live only while the returned file stays locked.
     pub(super) fn hold_lifeline(&self) -> io::Result<File> {
         let lifeline = File::create(self.0.join(LIFELINE))?;
