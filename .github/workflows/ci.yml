@@ -18,12 +18,15 @@ jobs:
       matrix:
         task:
           - cargo xtask ci
-          - cargo xtask mpitest --mpi mpich
-          - cargo xtask mpitest --nodes 2
-          - COMM_SHARED_MEMORY=0 cargo xtask mpitest
+          - COMM_SHARED_MEMORY=0 cargo xtask mpitest --integration
+          - cargo xtask mpitest --integration --nodes 2
+          - cargo xtask mpitest --integration --mpi mpich
+          - COMM_SHARED_MEMORY=0 cargo xtask mpitest --integration --mpi mpich
           - cargo xtask demo && cargo xtask bench --check
-          - cargo xtask check-install
+          - cargo xtask check-release && cargo xtask check-install
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # check-release reads the released commit
       - run: rustup toolchain install stable --profile default && rustup default stable
       - run: ${{ matrix.task }}

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::mpi::{Family, Mpi, prepended};
 use crate::nodes::{AGENT_PRELOAD, Nodes};
 use crate::process;
-use crate::settings::{ONE_MACHINE, PERMISSIONS, SHARED_CORES, suggest};
+use crate::settings::{ONE_MACHINE, PERMISSIONS, SHARED_CORES, hide_allocation, suggest};
 use crate::workspace::{Workspace, root};
 
 /// Inside a batch job, the network and the placement of ranks are the cluster's business.
@@ -21,6 +21,8 @@ const BATCH_JOB_VARIABLES: [&str; 5] =
 pub(crate) struct Launcher {
     mpi: Mpi,
     nodes: Nodes,
+    /// Whether jobs stay on this machine even inside a batch allocation.
+    local: bool,
     /// A library that makes MPICH 4 yield the core while it waits.
     yield_shim: Option<PathBuf>,
     /// A library that gives each of Open MPI 5's fake nodes its own name.
@@ -51,7 +53,19 @@ impl Launcher {
         let yield_shim = shim("yield_shim", mpi.family == Family::Hydra)?;
         let hostname_shim =
             shim("hostname_shim", mpi.family == Family::Prte && nodes.count.is_some())?;
-        Ok(Self { mpi, nodes, yield_shim, hostname_shim })
+        Ok(Self { mpi, nodes, local: nodes.count.is_some(), yield_shim, hostname_shim })
+    }
+
+    /// Keeps jobs on this machine, unless the launcher may be the batch system's own.
+    pub(crate) fn on_this_machine(self) -> Self {
+        Self { local: self.mpi.family != Family::Other, ..self }
+    }
+
+    /// Hides any batch allocation from `command`, if jobs are to stay on this machine.
+    pub(crate) fn confine(&self, command: &mut Command) {
+        if self.local {
+            hide_allocation(command);
+        }
     }
 
     /// The launcher with its options; the program and its arguments are to follow.
@@ -59,7 +73,9 @@ impl Launcher {
         let mut command = Command::new(&self.mpi.launcher);
         self.mpi.select(&mut command);
         suggest(&mut command, PERMISSIONS);
-        let on_cluster = BATCH_JOB_VARIABLES.iter().any(|name| env::var_os(name).is_some());
+        self.confine(&mut command);
+        let on_cluster =
+            !self.local && BATCH_JOB_VARIABLES.iter().any(|name| env::var_os(name).is_some());
         if !on_cluster {
             suggest(&mut command, ONE_MACHINE);
         }

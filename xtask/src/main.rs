@@ -6,11 +6,13 @@ mod demo;
 mod install;
 mod launch;
 mod lint;
+mod memory;
 mod mpi;
 mod mpitest;
 mod nodes;
 mod outside;
 mod process;
+mod release;
 mod run;
 #[path = "../../comm-core/src/testing/settings.rs"]
 mod settings;
@@ -54,6 +56,8 @@ enum Task {
     Ci,
     /// Build and run an outside project against the packaged crates, and against the last commit
     CheckInstall,
+    /// Build the released examples against today's crates, and compare what they print
+    CheckRelease,
 }
 
 fn main() -> ExitCode {
@@ -84,6 +88,7 @@ fn dispatch() -> Result<ExitCode> {
         Task::Mpitest(args) => mpitest::test(&workspace, &args)?,
         Task::Bench(args) => bench::measure(&workspace, &args)?,
         Task::CheckInstall => outside::check(&workspace)?,
+        Task::CheckRelease => release::check(&workspace)?,
         Task::Lint => lint::check(&workspace)?,
         Task::Ci => {
             lint::check(&workspace)?;

@@ -1,25 +1,22 @@
 //! `cargo xtask mpitest`: runs `cargo test`, with this program as the harness's launcher.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::install::{Need, install, on_path};
 use crate::launch::{Cores, Launcher};
+use crate::memory::{Checker, Tool};
 use crate::nodes::Nodes;
 use crate::process;
 use crate::settings::{ONE_MACHINE, suggest};
-use crate::workspace::{Workspace, root, shown};
+use crate::workspace::Workspace;
 
 /// Carries a [`Callback`] through cargo and the test, as JSON.
 const CALLBACK: &str = "XTASK_CALLBACK";
-/// Opens each of valgrind's error reports.
-const VALGRIND_ERROR: &str = "MEMORY-ERROR";
 
 #[derive(Default, clap::Args)]
 pub(crate) struct Args {
@@ -34,6 +31,12 @@ pub(crate) struct Args {
     /// Run every rank under valgrind's memory checker
     #[arg(long)]
     valgrind: bool,
+    /// Build the tests with AddressSanitizer; leaves out the doctests
+    #[arg(long, conflicts_with = "valgrind")]
+    asan: bool,
+    /// Run only the tests under tests/, which hold all that launch ranks but for doctests
+    #[arg(long)]
+    integration: bool,
     #[command(flatten)]
     nodes: Nodes,
     /// Arguments for the test binaries, such as --nocapture
@@ -45,7 +48,7 @@ pub(crate) struct Args {
 #[derive(Serialize, Deserialize)]
 struct Callback {
     launcher: Launcher,
-    valgrind_logs: Option<PathBuf>,
+    checker: Option<Checker>,
 }
 
 pub(crate) fn test(workspace: &Workspace, args: &Args) -> Result<()> {
@@ -55,6 +58,11 @@ pub(crate) fn test(workspace: &Workspace, args: &Args) -> Result<()> {
         cargo.arg("--workspace");
     }
     cargo.args(args.package.iter().map(|name| format!("--package={name}")));
+    if args.integration {
+        cargo.arg("--test=*");
+    } else if args.heavy || args.asan {
+        cargo.arg("--tests");
+    }
     cargo.args(if args.heavy {
         &["--release", "--", "--ignored", "--test-threads=1"][..]
     } else {
@@ -67,37 +75,21 @@ pub(crate) fn test(workspace: &Workspace, args: &Args) -> Result<()> {
         cargo.env("COMM_TEST_NODES", count.to_string());
     }
 
-    let mut valgrind_logs = None;
-    if args.valgrind {
-        if on_path("valgrind").is_none() {
-            install(&[Need::Valgrind], workspace.may_install)?;
-        }
-        fs::remove_dir_all(workspace.results("valgrind")?)?;
-        valgrind_logs = Some(workspace.results("valgrind")?);
-        cargo.env("COMM_TEST_SLOWDOWN", "20");
+    let checker = match (args.valgrind, args.asan) {
+        (true, _) => Some(Checker::new(Tool::Valgrind, workspace)?),
+        (_, true) => Some(Checker::new(Tool::AddressSanitizer, workspace)?),
+        _ => None,
+    };
+    if let Some(checker) = &checker {
+        checker.prepare(&mut cargo)?;
     }
-    let callback = Callback { launcher: Launcher::new(workspace, args.nodes)?, valgrind_logs };
+    let launcher = Launcher::new(workspace, args.nodes)?.on_this_machine();
+    launcher.confine(&mut cargo);
+    let callback = Callback { launcher, checker };
     cargo.env("COMM_MPIRUN", env::current_exe()?).env(CALLBACK, serde_json::to_string(&callback)?);
 
     let tested = process::run(&mut cargo);
-    callback.valgrind_logs.as_deref().map_or(Ok(()), review_valgrind_logs).and(tested)
-}
-
-/// Fails on any report: an exit status would not do, as some jobs are meant to fail.
-fn review_valgrind_logs(directory: &Path) -> Result<()> {
-    let (mut ranks, mut faulty) = (0, 0);
-    for entry in fs::read_dir(directory)? {
-        let log = fs::read_to_string(entry?.path())?;
-        ranks += 1;
-        if log.contains(VALGRIND_ERROR) {
-            faulty += 1;
-            eprint!("{log}");
-        }
-    }
-    ensure!(ranks > 0, "no rank ran under valgrind");
-    ensure!(faulty == 0, "valgrind faults {faulty} of {ranks} ranks; see {}", shown(directory));
-    eprintln!("valgrind found no error in {ranks} ranks");
-    Ok(())
+    callback.checker.as_ref().map_or(Ok(()), Checker::review).and(tested)
 }
 
 /// Whether this process was started by a test that [`test()`] is running.
@@ -114,15 +106,25 @@ fn launcher(ranks: &OsStr) -> Result<Command> {
     let callback: Callback = serde_json::from_str(&env::var(CALLBACK)?)?;
     let ranks = ranks.to_string_lossy().parse().context("-n takes a number of ranks")?;
     let mut command = callback.launcher.command(ranks, Cores::Shared)?;
-    if let Some(logs) = callback.valgrind_logs {
-        let suppressions = root().join("xtask/assets/valgrind.supp");
-        // Valgrind reads the symbols of every library, and hwloc's plug-ins load dozens.
-        suggest(&mut command, &[("HWLOC_PLUGINS_PATH", "")]);
-        command.args(["valgrind", "--quiet", "--read-inline-info=no", "--num-callers=40"]).args([
-            format!("--error-markers={VALGRIND_ERROR},"),
-            format!("--suppressions={}", suppressions.display()),
-            format!("--log-file={}/%p.log", logs.display()),
-        ]);
+    if let Some(checker) = &callback.checker {
+        checker.wrap(&mut command);
     }
     Ok(command)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::workspace::root;
+
+    use super::*;
+
+    /// `--integration` would skip such a test, and with it CI on all settings but one.
+    #[test]
+    fn no_unit_test_launches_ranks() {
+        let mut search = Command::new("git");
+        search.args(["grep", "-nE", r"^[^/]*(on_ranks|Job::on)\(", "--", "*/src/*", ":!xtask"]);
+        let found = search.arg(":!comm-core/src/testing").current_dir(root()).output().unwrap();
+        let lines = String::from_utf8_lossy(&found.stdout);
+        assert_eq!(found.status.code(), Some(1), "these belong under tests/:\n{lines}");
+    }
 }

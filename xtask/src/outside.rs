@@ -44,7 +44,8 @@ fn try_out(workspace: &Workspace, title: &str, source: &str, patches: &str) -> R
     let project = tempfile::tempdir()?;
     write_project(project.path(), source, patches)?;
     let program = executable(workspace.cargo("build").current_dir(&project))?;
-    let mut command = Launcher::new(workspace, Nodes::default())?.command(3, Cores::Shared)?;
+    let launcher = Launcher::new(workspace, Nodes::default())?.on_this_machine();
+    let mut command = launcher.command(3, Cores::Shared)?;
     let printed = process::read_within(command.arg(program), Duration::from_secs(120))?;
     ensure!(printed.trim() == ANSWER, "with {title}, expected {ANSWER:?} but got {printed:?}");
     println!("An outside project works with {title}: {ANSWER}");
@@ -53,15 +54,21 @@ fn try_out(workspace: &Workspace, title: &str, source: &str, patches: &str) -> R
 
 fn write_project(directory: &Path, source: &str, patches: &str) -> Result<()> {
     let dependencies = CRATES.map(|name| format!("{name} = {source}\n")).concat();
+    write_manifest(directory, &(dependencies + patches))?;
+    fs::create_dir(directory.join("src"))?;
+    fs::copy(root().join("xtask/assets/outside.rs"), directory.join("src/main.rs"))?;
+    Ok(())
+}
+
+/// Makes `directory` a project of its own, whose manifest goes on with `rest` after `[dependencies]`.
+pub(crate) fn write_manifest(directory: &Path, rest: &str) -> Result<()> {
     // The checkout's profile and lock file let it reuse third-party crates that are already built.
     let manifest = format!(
         "[package]\nname = \"outside\"\nedition = \"2024\"\n[workspace]\n\
          [profile.dev]\ndebug = false\nlto = \"off\"\n\
-         [dependencies]\n{dependencies}{patches}"
+         [dependencies]\n{rest}"
     );
     fs::write(directory.join("Cargo.toml"), manifest)?;
     fs::copy(root().join("Cargo.lock"), directory.join("Cargo.lock"))?;
-    fs::create_dir(directory.join("src"))?;
-    fs::copy(root().join("xtask/assets/outside.rs"), directory.join("src/main.rs"))?;
     Ok(())
 }

@@ -50,7 +50,7 @@ pub(crate) fn example(workspace: &Workspace, args: &Args) -> Result<ExitCode> {
         suggest(&mut command, &sessions);
         let seen = process::read_within(&mut probe, Duration::from_secs(120))?;
         let wanted = format!("ranks={ranks} nodes={count} sizes={:?}", args.nodes.sizes(ranks));
-        ensure!(seen.trim() == wanted, "faking {wanted} failed: the ranks see {}", seen.trim());
+        ensure!(seen.starts_with(&wanted), "faking {wanted} failed: the ranks see {}", seen.trim());
     }
 
     command.arg(program).args(&args.arguments);

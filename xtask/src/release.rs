@@ -1,0 +1,144 @@
+//! `cargo xtask check-release`: the released examples must build against today's crates, and print
+//! what they printed when they were released.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use self::Released::{Fails, Prints};
+use crate::launch::{Cores, Launcher};
+use crate::nodes::Nodes;
+use crate::workspace::{CRATES, Workspace, root};
+use crate::{outside, process};
+
+const COMMIT: &str = include_str!("../assets/released-commit").trim_ascii_end();
+const CRATES_WITH_EXAMPLES: [&str; 4] =
+    ["comm-core", "comm-reproducible", "comm-topology", "comm-halo"];
+const THIRD_PARTY: &str = r#"
+bytemuck = { version = "1.23", features = ["derive", "min_const_generics"] }
+clap = { version = "4.5", features = ["derive"] }
+png = "0.18"
+"#;
+
+/// How a run of the released code ended.
+enum Released {
+    /// It succeeded, and this line was all of its standard output.
+    Prints(&'static str),
+    /// It failed, with this in its standard error. The wording around it is free to change.
+    Fails(&'static str),
+}
+
+/// The number of ranks, the command line, and what the released code did with them.
+const RUNS: [(usize, &str, Released); 13] = [
+    (3, "placement", Prints("ranks=3 nodes=1 sizes=[3]")),
+    (3, "sum values", Prints("count=10007 sum=-39416470749481.45 bits=C2C1ECAE5E6094BA")),
+    (3, "sum --exact values", Prints("count=10007 sum=-39416470749481.26 bits=C2C1ECAE5E6094A1")),
+    (
+        6,
+        "particles --particles 5000 --steps 20",
+        Prints("particles=5000 checksum=3861AA509191D577"),
+    ),
+    (3, "life --size 40x50 --steps 100 --cells 0,1 0,2 1,0 1,1 2,1", Prints("population=127")),
+    (
+        4,
+        "heat3d --size 12x10x14 --steps 30",
+        Prints("mean=18.912511640285206 checksum=723539E91C0F186C"),
+    ),
+    (
+        5,
+        "poisson --size 65x47",
+        Prints(
+            "iterations=261 error=4.633903e-3 residual=3D7F8116E161F1A7 checksum=05CB1CA46E67D7CA",
+        ),
+    ),
+    (3, "mistakes count", Fails("rank 2 called all_reduce (element: f64, count: 4")),
+    (3, "mistakes root", Fails("rank 2 called broadcast_in_place")),
+    (3, "mistakes kind", Fails("rank 2 called barrier")),
+    (3, "mistakes panic", Fails("rank 2 panicked: the density went negative")),
+    (3, "mistakes error", Fails("rank 2 failed: the mesh file has no cells")),
+    (3, "mistakes hang", Fails("waited for rank 2 in halo exchange")),
+];
+
+pub(crate) fn check(workspace: &Workspace) -> Result<()> {
+    let project = workspace.results("check-release")?;
+    write_project(&project)?;
+    process::run(workspace.cargo("build").arg("--examples").current_dir(&project))?;
+    fs::write(project.join("values"), values())?;
+
+    let launcher = Launcher::new(workspace, Nodes::default())?.on_this_machine();
+    let (output, errors) = (project.join("stdout"), project.join("stderr"));
+    let mut changed = 0;
+    for (ranks, line, released) in &RUNS {
+        let mut words = line.split(' ');
+        let example = format!("debug/examples/released-{}", words.next().unwrap_or_default());
+        let mut job = launcher.command(*ranks, Cores::Shared)?;
+        job.arg(workspace.build.join(example)).args(words).current_dir(&project);
+        job.env("COMM_TIMEOUT", if line.ends_with("hang") { "5" } else { "0" });
+        job.stdin(Stdio::null()).stdout(File::create(&output)?).stderr(File::create(&errors)?);
+        let status = process::status_within(&mut job, Duration::from_secs(120))
+            .with_context(|| format!("in `{line}`"))?;
+
+        let (output, errors) = (fs::read_to_string(&output)?, fs::read_to_string(&errors)?);
+        let (same, verb, text) = match released {
+            Prints(text) => (status.success() && output.trim_end() == *text, "printed", text),
+            Fails(text) => (!status.success() && errors.contains(text), "failed with", text),
+        };
+        println!("{:<8}-n {ranks} {line}", if same { "same" } else { "CHANGED" });
+        if !same {
+            changed += 1;
+            println!("The release {verb} {text:?}. Today ({status}):\n{output}{errors}");
+        }
+    }
+    ensure!(changed == 0, "{changed} of {} runs differ from the release", RUNS.len());
+    Ok(())
+}
+
+/// A project of the released examples, which takes the crates from this checkout.
+fn write_project(project: &Path) -> Result<()> {
+    let git = || {
+        let mut git = Command::new("git");
+        git.current_dir(root());
+        git
+    };
+    process::run(git().args(["cat-file", "-e", COMMIT])).with_context(|| {
+        format!(
+            "the released commit {COMMIT} is missing; a shallow clone needs `git fetch --unshallow`"
+        )
+    })?;
+    let (archive, sources) = (project.join("examples.tar"), project.join("released"));
+    let directories = CRATES_WITH_EXAMPLES.map(|name| format!("{name}/examples"));
+    process::run(git().args(["archive", "--output"]).arg(&archive).arg(COMMIT).args(directories))?;
+    fs::create_dir_all(&sources)?;
+    let mut tar = Command::new("tar");
+    process::run(tar.args(["--strip-components=2", "-xf"]).arg(archive).current_dir(&sources))?;
+
+    // A JSON string is a TOML string.
+    let by_path = |name| format!("{name} = {{ path = {} }}\n", json!(root().join(name)));
+    let mut manifest = CRATES.map(by_path).concat() + THIRD_PARTY;
+    for entry in fs::read_dir(&sources)? {
+        let path = entry?.path();
+        let main = if path.is_dir() { path.join("main.rs") } else { path.clone() };
+        if main.is_file() {
+            // Renamed, because today's examples are built into the same directory.
+            let name = path.file_stem().unwrap_or_default().display();
+            manifest += &format!("[[example]]\nname = \"released-{name}\"\n");
+            manifest += &format!("path = {}\n", json!(main));
+        }
+    }
+    outside::write_manifest(project, &manifest)
+}
+
+/// A file for the `sum` example, whose total depends on the order of additions.
+fn values() -> Vec<u8> {
+    const COUNT: i64 = 10_007;
+    let value = |i: i64| (i * 7919 % 2001 - 1000) as f64 / 7.0 * (1_u64 << (i % 40)) as f64;
+    COUNT
+        .to_le_bytes()
+        .into_iter()
+        .chain((0..COUNT).map(value).flat_map(f64::to_le_bytes))
+        .collect()
+}
