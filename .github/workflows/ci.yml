@@ -20,7 +20,7 @@ jobs:
           - cargo xtask ci
           - COMM_SHARED_MEMORY=0 cargo xtask mpitest --integration
           - cargo xtask mpitest --integration --nodes 2
-          - cargo xtask mpitest --integration --mpi mpich
+          - cargo xtask mpitest --mpi mpich
           - COMM_SHARED_MEMORY=0 cargo xtask mpitest --integration --mpi mpich
           - cargo xtask demo && cargo xtask bench --check
           - cargo xtask check-release && cargo xtask check-install

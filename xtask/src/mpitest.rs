@@ -34,9 +34,12 @@ pub(crate) struct Args {
     /// Build the tests with AddressSanitizer; leaves out the doctests
     #[arg(long, conflicts_with = "valgrind")]
     asan: bool,
-    /// Run only the tests under tests/, which hold all that launch ranks but for doctests
+    /// Run only the tests under tests/: no unit tests, which need no MPI, and no doctests
     #[arg(long)]
     integration: bool,
+    /// Run only the doctests
+    #[arg(long, conflicts_with_all = ["integration", "asan"])]
+    doc: bool,
     #[command(flatten)]
     nodes: Nodes,
     /// Arguments for the test binaries, such as --nocapture
@@ -60,6 +63,8 @@ pub(crate) fn test(workspace: &Workspace, args: &Args) -> Result<()> {
     cargo.args(args.package.iter().map(|name| format!("--package={name}")));
     if args.integration {
         cargo.arg("--test=*");
+    } else if args.doc {
+        cargo.arg("--doc");
     } else if args.heavy || args.asan {
         cargo.arg("--tests");
     }
