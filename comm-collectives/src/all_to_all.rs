@@ -6,7 +6,7 @@ use comm_core::internal::{Call, Site, agree, collective, try_copy};
 use comm_core::{Communicator, Element, Result};
 
 use crate::Ragged;
-use crate::transfer::{self, Output, bytes, landing, pairwise};
+use crate::transfer::{self, Output, bytes, pairwise, target};
 
 pub(crate) fn even<T: Element>(
     comm: &Communicator,
@@ -33,11 +33,11 @@ fn run<T: Element>(
 ) -> Result<Vec<T>> {
     let call = call.implying([size_of::<T>(), len]);
     let local = input
-        .and_then(|input| Ok((input, transfer::share(comm, len)?, landing(output, Some(len))?)));
-    let (input, count, landing) = agree(comm, &call, local)?;
+        .and_then(|input| Ok((input, transfer::share(comm, len)?, target(output, Some(len))?)));
+    let (input, count, target) = agree(comm, &call, local)?;
     // SAFETY: the ranks agreed on the length, which input and output both have.
     unsafe {
-        landing.fill(|output| {
+        target.fill(|output| {
             if transfer::is_large::<T>(len) {
                 let counts = repeat_n(count, comm.size()).enumerate();
                 pairwise(comm, &call, input.chunks(count).enumerate(), counts, output)
@@ -61,13 +61,13 @@ pub(crate) fn ragged<T: Element>(
     let counts = run(comm, &call, comm.size(), checked, None)?;
 
     let len = transfer::total(&counts);
-    let (landing, longest) = (landing(output, Some(len)), len.max(input.flat().len()));
-    let (landing, large) = transfer::agree_on_size::<T, _>(comm, &call, landing, longest)?;
+    let (target, longest) = (target(output, Some(len)), len.max(input.flat().len()));
+    let (target, large) = transfer::agree_on_size::<T, _>(comm, &call, target, longest)?;
     let blocks = |counts| transfer::blocks::<T>(if large { &[] } else { counts });
     let (out, back) = (blocks(&sent)?, blocks(&counts)?);
     // SAFETY: each rank has the count that each other sends it, and room for their total.
     let all = unsafe {
-        landing.fill(|output| {
+        target.fill(|output| {
             if large {
                 let receives = counts.iter().copied().enumerate();
                 pairwise(comm, &call, input.iter().enumerate(), receives, output)

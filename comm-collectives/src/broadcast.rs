@@ -2,7 +2,7 @@
 
 use std::any::type_name;
 
-use comm_core::internal::{Call, Landing, Site, agree, check_rank, collective, try_copy};
+use comm_core::internal::{Call, ReceiveBuffer, Site, agree, check_rank, collective, try_copy};
 use comm_core::{Communicator, Data, Element, Result};
 
 use crate::carried;
@@ -24,7 +24,8 @@ pub(crate) fn in_place<T: Element>(
     }
     agree(comm, &call, check_rank(comm, root))?;
     // SAFETY: the ranks agreed on the root and the length.
-    unsafe { Landing::over(data).fill(|bytes| collective::broadcast(comm, root, bytes)) }.map(drop)
+    unsafe { ReceiveBuffer::over(data).fill(|bytes| collective::broadcast(comm, root, bytes)) }
+        .map(drop)
 }
 
 pub(crate) fn returning<D: Data + ?Sized>(
@@ -65,10 +66,12 @@ pub(crate) fn vec<T: Element>(
     if comm.rank() == root {
         let mut copy = agree(comm, &call, try_copy(ours))?;
         // SAFETY: the ranks agreed on the root and the length.
-        unsafe { Landing::over(&mut copy).fill(|bytes| collective::broadcast(comm, root, bytes)) }?;
+        unsafe {
+            ReceiveBuffer::over(&mut copy).fill(|bytes| collective::broadcast(comm, root, bytes))
+        }?;
         return Ok(copy);
     }
-    let landing = agree(comm, &call, Landing::fresh(len))?;
+    let target = agree(comm, &call, ReceiveBuffer::fresh(len))?;
     // SAFETY: the ranks agreed on the root and the length, and MPI writes it all.
-    unsafe { landing.fill(|bytes| collective::broadcast(comm, root, bytes)) }
+    unsafe { target.fill(|bytes| collective::broadcast(comm, root, bytes)) }
 }

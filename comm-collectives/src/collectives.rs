@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use comm_core::internal::reduction::Pattern;
-use comm_core::internal::{Call, Site, agree, error};
+use comm_core::internal::{Call, Site, Span, agree, error};
 use comm_core::{Communicator, Data, Element, ErrorKind, Result};
 #[cfg(feature = "serde")]
 use serde::{Serialize, de::DeserializeOwned};
@@ -30,15 +30,16 @@ impl sealed::Sealed for Communicator {
 
 impl Collectives for Communicator {}
 
+/// Begins a call to which this rank brings `data`. The span lasts to the end of the statement.
 #[track_caller]
 #[inline]
-fn reduction<'a, O>(
-    comm: &'a Communicator,
-    name: &'static str,
-    pattern: Pattern,
-    op: O,
-) -> Reduction<'a, O> {
-    Reduction { comm, site: Site::here(name), pattern, op }
+fn enter<D: Data + ?Sized>(name: &'static str, data: &D) -> Span {
+    Site::here(name).enter(size_of_val(data.items()))
+}
+
+#[inline]
+fn reduction<O>(comm: &Communicator, span: Span, pattern: Pattern, op: O) -> Reduction<'_, O> {
+    Reduction { comm, span, pattern, op }
 }
 
 fn everywhere<R>(result: Option<R>) -> R {
@@ -69,7 +70,7 @@ pub trait Collectives: sealed::Sealed {
     /// Returns once every rank has called it.
     #[track_caller]
     fn barrier(&self) -> Result<()> {
-        agree(self.comm(), &Call::new(Site::here("barrier")), Ok(()))
+        agree(self.comm(), &Call::new(Site::here("barrier").enter(0).site()), Ok(()))
     }
 
     /// Returns `local` if every rank has an `Ok`. Otherwise every rank gets the lowest failing rank's
@@ -78,35 +79,42 @@ pub trait Collectives: sealed::Sealed {
     /// ```
     /// use comm_collectives::{Collectives, run};
     ///
+    /// # fn main() -> std::process::ExitCode {
     /// run(|world| {
     ///     let read = (world.rank() == 0).then(|| std::fs::read("no-such-mesh")).transpose();
     ///     assert_eq!(world.all_ok(read).unwrap_err().ranks(), [0]);
     ///     Ok(())
-    /// });
+    /// })
+    /// # }
     /// ```
     #[track_caller]
     fn all_ok<T>(&self, local: Result<T, impl Display>) -> Result<T> {
         // The alternate form has `anyhow` print the causes too.
         let local = local.map_err(|cause| error(ErrorKind::Failed, format!("{cause:#}")));
-        agree(self.comm(), &Call::new(Site::here("all_ok")), local)
+        agree(self.comm(), &Call::new(Site::here("all_ok").enter(0).site()), local)
     }
 
     /// The root's `data`, whose length only the root needs to know.
     #[track_caller]
     fn broadcast<D: Data + ?Sized>(&self, root: usize, data: &D) -> Result<D::Owned> {
-        broadcast::returning(self.comm(), Site::here("broadcast"), root, data)
+        broadcast::returning(self.comm(), enter("broadcast", data).site(), root, data)
     }
 
     /// Overwrites `data` with the root's, which has the same length.
     #[track_caller]
     fn broadcast_in_place<D: Data + ?Sized>(&self, root: usize, data: &mut D) -> Result<()> {
-        broadcast::in_place(self.comm(), Site::here("broadcast_in_place"), root, data.items_mut())
+        broadcast::in_place(
+            self.comm(),
+            enter("broadcast_in_place", data).site(),
+            root,
+            data.items_mut(),
+        )
     }
 
     /// Every rank's `data` in rank order on the root, and `None` elsewhere.
     #[track_caller]
     fn gather<D: Data + ?Sized>(&self, root: usize, data: &D) -> Result<Option<Vec<D::Item>>> {
-        gather::even(self.comm(), Site::here("gather"), Some(root), data.items(), None)
+        gather::even(self.comm(), enter("gather", data).site(), Some(root), data.items(), None)
     }
 
     /// [`gather`](Self::gather) into the root's `output`.
@@ -117,14 +125,20 @@ pub trait Collectives: sealed::Sealed {
         data: &D,
         output: &mut [D::Item],
     ) -> Result<()> {
-        gather::even(self.comm(), Site::here("gather_into"), Some(root), data.items(), Some(output))
-            .map(drop)
+        gather::even(
+            self.comm(),
+            enter("gather_into", data).site(),
+            Some(root),
+            data.items(),
+            Some(output),
+        )
+        .map(drop)
     }
 
     /// [`gather`](Self::gather) for lengths that differ between ranks.
     #[track_caller]
     fn gather_ragged<T: Element>(&self, root: usize, data: &[T]) -> Result<Option<Ragged<T>>> {
-        gather::ragged(self.comm(), Site::here("gather_ragged"), Some(root), data)
+        gather::ragged(self.comm(), enter("gather_ragged", data).site(), Some(root), data)
     }
 
     /// [`gather_ragged`](Self::gather_ragged) into the root's `output`, back to back.
@@ -135,45 +149,64 @@ pub trait Collectives: sealed::Sealed {
         data: &[T],
         output: &mut [T],
     ) -> Result<()> {
-        gather::ragged_into(self.comm(), Site::here("gather_ragged_into"), Some(root), data, output)
+        gather::ragged_into(
+            self.comm(),
+            enter("gather_ragged_into", data).site(),
+            Some(root),
+            data,
+            output,
+        )
     }
 
     /// Every rank's `data`, in rank order.
     #[track_caller]
     fn all_gather<D: Data + ?Sized>(&self, data: &D) -> Result<Vec<D::Item>> {
-        gather::even(self.comm(), Site::here("all_gather"), None, data.items(), None)
+        gather::even(self.comm(), enter("all_gather", data).site(), None, data.items(), None)
             .map(everywhere)
     }
 
     /// [`all_gather`](Self::all_gather) into `output`.
     #[track_caller]
     fn all_gather_into<D: Data + ?Sized>(&self, data: &D, output: &mut [D::Item]) -> Result<()> {
-        gather::even(self.comm(), Site::here("all_gather_into"), None, data.items(), Some(output))
-            .map(drop)
+        gather::even(
+            self.comm(),
+            enter("all_gather_into", data).site(),
+            None,
+            data.items(),
+            Some(output),
+        )
+        .map(drop)
     }
 
     /// `data` has an equal block for each rank. Overwrites each with that rank's own.
     #[track_caller]
     fn all_gather_in_place<T: Element>(&self, data: &mut [T]) -> Result<()> {
-        gather::in_place(self.comm(), Site::here("all_gather_in_place"), data)
+        gather::in_place(self.comm(), enter("all_gather_in_place", data).site(), data)
     }
 
     /// [`all_gather`](Self::all_gather) for lengths that differ between ranks.
     #[track_caller]
     fn all_gather_ragged<T: Element>(&self, data: &[T]) -> Result<Ragged<T>> {
-        gather::ragged(self.comm(), Site::here("all_gather_ragged"), None, data).map(everywhere)
+        gather::ragged(self.comm(), enter("all_gather_ragged", data).site(), None, data)
+            .map(everywhere)
     }
 
     /// [`all_gather_ragged`](Self::all_gather_ragged) into `output`, back to back.
     #[track_caller]
     fn all_gather_ragged_into<T: Element>(&self, data: &[T], output: &mut [T]) -> Result<()> {
-        gather::ragged_into(self.comm(), Site::here("all_gather_ragged_into"), None, data, output)
+        gather::ragged_into(
+            self.comm(),
+            enter("all_gather_ragged_into", data).site(),
+            None,
+            data,
+            output,
+        )
     }
 
     /// This rank's equal share of the root's `data`.
     #[track_caller]
     fn scatter<T: Element>(&self, root: usize, data: &[T]) -> Result<Vec<T>> {
-        scatter::returning(self.comm(), Site::here("scatter"), root, data)
+        scatter::returning(self.comm(), enter("scatter", data).site(), root, data)
     }
 
     /// [`scatter`](Self::scatter) into `output`.
@@ -184,13 +217,19 @@ pub trait Collectives: sealed::Sealed {
         data: &[D::Item],
         output: &mut D,
     ) -> Result<()> {
-        scatter::into(self.comm(), Site::here("scatter_into"), root, data, output.items_mut())
+        scatter::into(
+            self.comm(),
+            enter("scatter_into", data).site(),
+            root,
+            data,
+            output.items_mut(),
+        )
     }
 
     /// This rank's block of the root's `data`.
     #[track_caller]
     fn scatter_ragged<T: Element>(&self, root: usize, data: &Ragged<T>) -> Result<Vec<T>> {
-        scatter::ragged(self.comm(), Site::here("scatter_ragged"), root, data, None)
+        scatter::ragged(self.comm(), enter("scatter_ragged", data.flat()).site(), root, data, None)
     }
 
     /// [`scatter_ragged`](Self::scatter_ragged) into `output`.
@@ -201,41 +240,57 @@ pub trait Collectives: sealed::Sealed {
         data: &Ragged<T>,
         output: &mut [T],
     ) -> Result<()> {
-        scatter::ragged(self.comm(), Site::here("scatter_ragged_into"), root, data, Some(output))
-            .map(drop)
+        scatter::ragged(
+            self.comm(),
+            enter("scatter_ragged_into", data.flat()).site(),
+            root,
+            data,
+            Some(output),
+        )
+        .map(drop)
     }
 
     /// Sends each rank an equal block of `data`, and returns the block from each.
     #[track_caller]
     fn all_to_all<T: Element>(&self, data: &[T]) -> Result<Vec<T>> {
-        all_to_all::even(self.comm(), Site::here("all_to_all"), data, None)
+        all_to_all::even(self.comm(), enter("all_to_all", data).site(), data, None)
     }
 
     /// [`all_to_all`](Self::all_to_all) into `output`.
     #[track_caller]
     fn all_to_all_into<T: Element>(&self, data: &[T], output: &mut [T]) -> Result<()> {
-        all_to_all::even(self.comm(), Site::here("all_to_all_into"), data, Some(output)).map(drop)
+        all_to_all::even(self.comm(), enter("all_to_all_into", data).site(), data, Some(output))
+            .map(drop)
     }
 
     /// [`all_to_all`](Self::all_to_all) over `data`, through a temporary copy.
     #[track_caller]
     fn all_to_all_in_place<T: Element>(&self, data: &mut [T]) -> Result<()> {
-        all_to_all::in_place(self.comm(), Site::here("all_to_all_in_place"), data)
+        all_to_all::in_place(self.comm(), enter("all_to_all_in_place", data).site(), data)
     }
 
     /// Sends each rank its block of `data`, and returns the block from each.
     #[track_caller]
     fn all_to_all_ragged<T: Element>(&self, data: &Ragged<T>) -> Result<Ragged<T>> {
-        let (flat, counts) =
-            all_to_all::ragged(self.comm(), Site::here("all_to_all_ragged"), data, None)?;
+        let (flat, counts) = all_to_all::ragged(
+            self.comm(),
+            enter("all_to_all_ragged", data.flat()).site(),
+            data,
+            None,
+        )?;
         Ragged::from_counts(flat, &counts)
     }
 
     /// [`all_to_all_ragged`](Self::all_to_all_ragged) into `output`, back to back.
     #[track_caller]
     fn all_to_all_ragged_into<T: Element>(&self, data: &Ragged<T>, output: &mut [T]) -> Result<()> {
-        all_to_all::ragged(self.comm(), Site::here("all_to_all_ragged_into"), data, Some(output))
-            .map(drop)
+        all_to_all::ragged(
+            self.comm(),
+            enter("all_to_all_ragged_into", data.flat()).site(),
+            data,
+            Some(output),
+        )
+        .map(drop)
     }
 
     /// [`all_reduce`](Self::all_reduce) with the result on the root, and `None` elsewhere.
@@ -246,7 +301,7 @@ pub trait Collectives: sealed::Sealed {
         data: &D,
         op: impl Op<D::Item>,
     ) -> Result<Option<D::Owned>> {
-        reduction(self.comm(), "reduce", Pattern::Root(root), op).returning(data)
+        reduction(self.comm(), enter("reduce", data), Pattern::Root(root), op).returning(data)
     }
 
     /// [`reduce`](Self::reduce) into the root's `output`; other ranks keep theirs.
@@ -258,7 +313,7 @@ pub trait Collectives: sealed::Sealed {
         output: &mut B,
         op: impl Op<D::Item>,
     ) -> Result<()> {
-        reduction(self.comm(), "reduce_into", Pattern::Root(root), op)
+        reduction(self.comm(), enter("reduce_into", data), Pattern::Root(root), op)
             .to_output(data.items(), Some(output.items_mut()))
             .map(drop)
     }
@@ -271,7 +326,7 @@ pub trait Collectives: sealed::Sealed {
         data: &mut D,
         op: impl Op<D::Item>,
     ) -> Result<()> {
-        reduction(self.comm(), "reduce_in_place", Pattern::Root(root), op)
+        reduction(self.comm(), enter("reduce_in_place", data), Pattern::Root(root), op)
             .in_place(data.items_mut())
     }
 
@@ -281,7 +336,9 @@ pub trait Collectives: sealed::Sealed {
     /// [`AllReduce`](crate::AllReduce).
     #[track_caller]
     fn all_reduce<D: Data + ?Sized>(&self, data: &D, op: impl Op<D::Item>) -> Result<D::Owned> {
-        reduction(self.comm(), "all_reduce", Pattern::All, op).returning(data).map(everywhere)
+        reduction(self.comm(), enter("all_reduce", data), Pattern::All, op)
+            .returning(data)
+            .map(everywhere)
     }
 
     /// [`all_reduce`](Self::all_reduce) into `output`.
@@ -292,7 +349,7 @@ pub trait Collectives: sealed::Sealed {
         output: &mut B,
         op: impl Op<D::Item>,
     ) -> Result<()> {
-        reduction(self.comm(), "all_reduce_into", Pattern::All, op)
+        reduction(self.comm(), enter("all_reduce_into", data), Pattern::All, op)
             .to_output(data.items(), Some(output.items_mut()))
             .map(drop)
     }
@@ -304,13 +361,16 @@ pub trait Collectives: sealed::Sealed {
         data: &mut D,
         op: impl Op<D::Item>,
     ) -> Result<()> {
-        reduction(self.comm(), "all_reduce_in_place", Pattern::All, op).in_place(data.items_mut())
+        reduction(self.comm(), enter("all_reduce_in_place", data), Pattern::All, op)
+            .in_place(data.items_mut())
     }
 
     /// The `data` of the ranks up to and including this one, combined.
     #[track_caller]
     fn scan<D: Data + ?Sized>(&self, data: &D, op: impl Op<D::Item>) -> Result<D::Owned> {
-        reduction(self.comm(), "scan", Pattern::Scan, op).returning(data).map(everywhere)
+        reduction(self.comm(), enter("scan", data), Pattern::Scan, op)
+            .returning(data)
+            .map(everywhere)
     }
 
     /// [`scan`](Self::scan) into `output`.
@@ -321,7 +381,7 @@ pub trait Collectives: sealed::Sealed {
         output: &mut B,
         op: impl Op<D::Item>,
     ) -> Result<()> {
-        reduction(self.comm(), "scan_into", Pattern::Scan, op)
+        reduction(self.comm(), enter("scan_into", data), Pattern::Scan, op)
             .to_output(data.items(), Some(output.items_mut()))
             .map(drop)
     }
@@ -329,7 +389,8 @@ pub trait Collectives: sealed::Sealed {
     /// [`scan`](Self::scan) over `data`.
     #[track_caller]
     fn scan_in_place<D: Data + ?Sized>(&self, data: &mut D, op: impl Op<D::Item>) -> Result<()> {
-        reduction(self.comm(), "scan_in_place", Pattern::Scan, op).in_place(data.items_mut())
+        reduction(self.comm(), enter("scan_in_place", data), Pattern::Scan, op)
+            .in_place(data.items_mut())
     }
 
     /// The `data` of the ranks before this one combined, and `None` on rank 0.
@@ -339,7 +400,8 @@ pub trait Collectives: sealed::Sealed {
         data: &D,
         op: impl Op<D::Item>,
     ) -> Result<Option<D::Owned>> {
-        reduction(self.comm(), "exclusive_scan", Pattern::ExclusiveScan, op).returning(data)
+        reduction(self.comm(), enter("exclusive_scan", data), Pattern::ExclusiveScan, op)
+            .returning(data)
     }
 
     /// [`exclusive_scan`](Self::exclusive_scan) into `output`; rank 0 keeps what it had.
@@ -350,7 +412,7 @@ pub trait Collectives: sealed::Sealed {
         output: &mut B,
         op: impl Op<D::Item>,
     ) -> Result<()> {
-        reduction(self.comm(), "exclusive_scan_into", Pattern::ExclusiveScan, op)
+        reduction(self.comm(), enter("exclusive_scan_into", data), Pattern::ExclusiveScan, op)
             .to_output(data.items(), Some(output.items_mut()))
             .map(drop)
     }
@@ -362,14 +424,15 @@ pub trait Collectives: sealed::Sealed {
         data: &mut D,
         op: impl Op<D::Item>,
     ) -> Result<()> {
-        reduction(self.comm(), "exclusive_scan_in_place", Pattern::ExclusiveScan, op)
+        reduction(self.comm(), enter("exclusive_scan_in_place", data), Pattern::ExclusiveScan, op)
             .in_place(data.items_mut())
     }
 
     /// This rank's equal share of what [`all_reduce`](Self::all_reduce) would return.
     #[track_caller]
     fn reduce_scatter<T: Element>(&self, data: &[T], op: impl Op<T>) -> Result<Vec<T>> {
-        reduction(self.comm(), "reduce_scatter", Pattern::Scatter, op).to_output(data, None)
+        reduction(self.comm(), enter("reduce_scatter", data), Pattern::Scatter, op)
+            .to_output(data, None)
     }
 
     /// [`reduce_scatter`](Self::reduce_scatter) into `output`.
@@ -380,7 +443,7 @@ pub trait Collectives: sealed::Sealed {
         output: &mut D,
         op: impl Op<D::Item>,
     ) -> Result<()> {
-        reduction(self.comm(), "reduce_scatter_into", Pattern::Scatter, op)
+        reduction(self.comm(), enter("reduce_scatter_into", data), Pattern::Scatter, op)
             .to_output(data, Some(output.items_mut()))
             .map(drop)
     }
@@ -396,7 +459,12 @@ pub trait Collectives: sealed::Sealed {
         root: usize,
         value: Option<&T>,
     ) -> Result<T> {
-        serialized::broadcast(self.comm(), Site::here("broadcast_serialized"), root, value)
+        serialized::broadcast(
+            self.comm(),
+            Site::here("broadcast_serialized").enter(0).site(),
+            root,
+            value,
+        )
     }
 
     /// [`gather`](Self::gather) for the types of [`broadcast_serialized`](Self::broadcast_serialized).
@@ -407,7 +475,12 @@ pub trait Collectives: sealed::Sealed {
         root: usize,
         value: &T,
     ) -> Result<Option<Vec<T>>> {
-        serialized::gather(self.comm(), Site::here("gather_serialized"), Some(root), value)
+        serialized::gather(
+            self.comm(),
+            Site::here("gather_serialized").enter(0).site(),
+            Some(root),
+            value,
+        )
     }
 
     /// [`all_gather`](Self::all_gather) for the types of
@@ -415,7 +488,12 @@ pub trait Collectives: sealed::Sealed {
     #[cfg(feature = "serde")]
     #[track_caller]
     fn all_gather_serialized<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<Vec<T>> {
-        serialized::gather(self.comm(), Site::here("all_gather_serialized"), None, value)
-            .map(everywhere)
+        serialized::gather(
+            self.comm(),
+            Site::here("all_gather_serialized").enter(0).site(),
+            None,
+            value,
+        )
+        .map(everywhere)
     }
 }

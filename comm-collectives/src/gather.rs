@@ -6,7 +6,7 @@ use std::ops::Range;
 use comm_core::internal::{Call, Site, agree, check_rank, collective, try_copy};
 use comm_core::{Communicator, Element, Result};
 
-use crate::transfer::{self, Output, bytes, landing, pairwise};
+use crate::transfer::{self, Output, bytes, pairwise, target};
 use crate::{Ragged, carried};
 
 fn receivers(comm: &Communicator, root: Option<usize>) -> Range<usize> {
@@ -49,16 +49,16 @@ fn run<T: Element>(
     let receives = receivers.contains(&comm.rank());
     let (ours, checked) =
         (input.clone().unwrap_or_default(), input.and(check_rank(comm, receivers.start)));
-    let landing = checked.and_then(|()| landing(output, receives.then_some(len)));
+    let target = checked.and_then(|()| target(output, receives.then_some(len)));
     if carried::fits::<T>(1, len) {
-        return carried::join(comm, &call, landing, ours, |landing, all| {
-            receives.then(|| landing.copy(all))
+        return carried::join(comm, &call, target, ours, |target, all| {
+            receives.then(|| target.copy(all))
         });
     }
-    let landing = agree(comm, &call, landing)?;
+    let target = agree(comm, &call, target)?;
     // SAFETY: the ranks agreed on the root and the count, and a receiver has room for all blocks.
     let all = unsafe {
-        landing.fill(|output| match root {
+        target.fill(|output| match root {
             _ if transfer::is_large::<T>(len) => {
                 let counts = repeat_n(count, if receives { comm.size() } else { 0 });
                 pairwise(comm, &call, receivers.map(|to| (to, ours)), counts.enumerate(), output)
@@ -108,13 +108,13 @@ pub(crate) fn run_ragged<T: Element>(
     let count = [input.as_ref().map_or(0, |input| input.len())];
     let counts = run(comm, call, root, 1, input.clone().map(|_| &count[..]), None)?;
     let (input, len) = (input?, counts.as_deref().map(transfer::total));
-    let (landing, large) =
-        transfer::agree_on_size::<T, _>(comm, call, landing(output, len), len.unwrap_or(0))?;
+    let (target, large) =
+        transfer::agree_on_size::<T, _>(comm, call, target(output, len), len.unwrap_or(0))?;
     let known = counts.as_deref().unwrap_or_default();
     let blocks = transfer::blocks::<T>(if large { &[] } else { known })?;
     // SAFETY: each receiver has every rank's count, and room for their total.
     let all = unsafe {
-        landing.fill(|output| match root {
+        target.fill(|output| match root {
             _ if large => {
                 let sends = receivers(comm, root).map(|to| (to, input));
                 pairwise(comm, call, sends, known.iter().copied().enumerate(), output)

@@ -1,17 +1,18 @@
 //! Reductions and scans.
 
 use comm_core::internal::reduction::{self, Operation, Pattern};
-use comm_core::internal::{Call, Landing, Site, agree, agree_carrying, check_rank, try_copy};
+use comm_core::internal::{Call, ReceiveBuffer, Span, agree, agree_carrying, check_rank, try_copy};
 use comm_core::{Communicator, Data, Element, Result};
 
 use crate::carried::{self, Reducing, Room};
 use crate::op::Combine;
-use crate::transfer::{self, Output, landing};
+use crate::plan::one_shot;
+use crate::transfer::{self, Output, target};
 
 /// One reduction, less its buffers.
 pub(crate) struct Reduction<'a, O> {
     pub(crate) comm: &'a Communicator,
-    pub(crate) site: Site,
+    pub(crate) span: Span,
     pub(crate) pattern: Pattern,
     pub(crate) op: O,
 }
@@ -32,7 +33,7 @@ impl<O> Reduction<'_, O> {
     where
         O: Combine<T>,
     {
-        let call = transfer::call::<T>(self.site, count).text("op", self.op.name());
+        let call = transfer::call::<T>(self.span.site(), count).text("op", self.op.name());
         let (call, checked) = match self.pattern {
             Pattern::Root(root) => (call.number("root", root), check_rank(self.comm, root)),
             Pattern::Scatter => (call, transfer::share(self.comm, count).map(drop)),
@@ -64,6 +65,11 @@ impl<O> Reduction<'_, O> {
         matches!(self.pattern, Pattern::All | Pattern::Root(_)) && carried::fits::<T>(1, count)
     }
 
+    /// Whether a long reduction goes through our own channels rather than MPI's collective.
+    fn is_streamed<T>(&self) -> bool {
+        self.pattern == Pattern::All && one_shot::suits::<T>(self.comm)
+    }
+
     /// Reduces a copy in the agreement round, so that a failed round has changed nothing.
     #[inline]
     fn carry<T: Element, L>(&self, call: &Call<'_>, local: Result<L>, values: &mut [T]) -> Result<L>
@@ -74,11 +80,11 @@ impl<O> Reduction<'_, O> {
     }
 
     /// # Safety
-    /// The ranks have agreed on this reduction's call, and `landing` has the result's length.
+    /// The ranks have agreed on this reduction's call, and `target` has the result's length.
     unsafe fn through_mpi<T: Element>(
         &self,
         input: Option<&[T]>,
-        landing: Landing<'_, T>,
+        target: ReceiveBuffer<'_, T>,
     ) -> Result<Vec<T>>
     where
         O: Combine<T>,
@@ -90,7 +96,7 @@ impl<O> Reduction<'_, O> {
         // SAFETY: the call covers the type, pattern, operation and length, and MPI writes the whole
         // result.
         unsafe {
-            landing.fill(|output| {
+            target.fill(|output| {
                 reduction::reduce(self.comm, self.pattern, &operation, input, output)
             })
         }
@@ -121,16 +127,46 @@ impl<O> Reduction<'_, O> {
     {
         let (call, checked) = self.call_with_output(input.len(), &output);
         let len = self.result_len(input.len());
-        let landing = checked.and_then(|()| landing(output, len));
+        if self.is_streamed::<T>() && !self.is_carried::<T>(input.len()) {
+            return self.streamed(&call, checked, input, output);
+        }
+        let target = checked.and_then(|()| target(output, len));
         if self.is_carried::<T>(input.len()) {
             let mut room = Room::new();
             let values = room.hold(input);
-            let landing = self.carry(&call, landing, values)?;
-            return Ok(landing.copy(&values[..len.unwrap_or(0)]));
+            let target = self.carry(&call, target, values)?;
+            return Ok(target.copy(&values[..len.unwrap_or(0)]));
         }
-        let landing = agree(self.comm, &call, landing)?;
-        // SAFETY: the ranks have just agreed, and the landing was made for `len`.
-        unsafe { self.through_mpi(Some(input), landing) }
+        let target = agree(self.comm, &call, target)?;
+        // SAFETY: the ranks have just agreed, and the buffer was made for `len`.
+        unsafe { self.through_mpi(Some(input), target) }
+    }
+
+    fn streamed<T: Element>(
+        &self,
+        call: &Call<'_>,
+        checked: Result<()>,
+        input: &[T],
+        output: Output<'_, T>,
+    ) -> Result<Vec<T>>
+    where
+        O: Combine<T>,
+    {
+        let (comm, site) = (self.comm, self.span.site());
+        let Some(output) = output else {
+            let mut copy = agree(comm, call, checked.and_then(|()| try_copy(input)))?;
+            // SAFETY: the ranks have just agreed.
+            return unsafe { one_shot::all_reduce(comm, site, &self.op, None, &mut copy) }
+                .map(|()| copy);
+        };
+        agree(
+            comm,
+            call,
+            checked.and_then(|()| target(Some(output), Some(input.len())).map(drop)),
+        )?;
+        // SAFETY: the ranks have just agreed, and the output has the input's length.
+        unsafe { one_shot::all_reduce(comm, site, &self.op, Some(input), output) }
+            .map(|()| Vec::new())
     }
 
     #[inline]
@@ -149,6 +185,13 @@ impl<O> Reduction<'_, O> {
             }
             return Ok(());
         }
+        if self.is_streamed::<T>() {
+            agree(self.comm, &call, checked)?;
+            // SAFETY: the ranks have just agreed.
+            return unsafe {
+                one_shot::all_reduce(self.comm, self.span.site(), &self.op, None, data)
+            };
+        }
         // MPI works in place only for an all-reduce and a scan here. MPICH 4.0 crashes in a long
         // in-place `MPI_Reduce` to a root other than 0, and `MPI_Exscan` may overwrite rank 0's data.
         let copied = has_result && !matches!(self.pattern, Pattern::All | Pattern::Scan);
@@ -158,6 +201,6 @@ impl<O> Reduction<'_, O> {
             if has_result { (copy.as_deref(), data) } else { (Some(&*data), &mut [][..]) };
         // SAFETY: the ranks have just agreed, and only the patterns that give every rank a result go
         // without an input.
-        unsafe { self.through_mpi(input, Landing::over(output)) }.map(drop)
+        unsafe { self.through_mpi(input, ReceiveBuffer::over(output)) }.map(drop)
     }
 }

@@ -3,7 +3,7 @@
 use comm_core::internal::{Call, Site, agree, check_rank, collective, error};
 use comm_core::{Communicator, Element, ErrorKind, Result};
 
-use crate::transfer::{self, Output, bytes, landing, pairwise};
+use crate::transfer::{self, Output, bytes, pairwise, target};
 use crate::{Ragged, broadcast, carried};
 
 pub(crate) fn returning<T: Element>(
@@ -40,23 +40,23 @@ fn run<T: Element>(
     let call = call.implying([size_of::<T>(), count, root]);
     let (is_root, len) = (comm.rank() == root, count.saturating_mul(comm.size()));
     let ours = input.clone().ok().filter(|_| is_root).unwrap_or_default();
-    let landing = input.and(check_rank(comm, root)).and_then(|()| {
+    let target = input.and(check_rank(comm, root)).and_then(|()| {
         if is_root && ours.len() != len {
             let (has, ranks) = (ours.len(), comm.size());
             let message = format!("the input holds {has} elements, but {ranks} ranks take {len}");
             return Err(error(ErrorKind::Length, message));
         }
-        landing(output, Some(count))
+        target(output, Some(count))
     });
     if carried::fits::<T>(1, len) {
-        return carried::join(comm, &call, landing, ours, |landing, all| {
-            landing.copy(&all[comm.rank() * count..][..count])
+        return carried::join(comm, &call, target, ours, |target, all| {
+            target.copy(&all[comm.rank() * count..][..count])
         });
     }
-    let landing = agree(comm, &call, landing)?;
+    let target = agree(comm, &call, target)?;
     // SAFETY: the ranks agreed on the root and the count, and the root has a block for each.
     unsafe {
-        landing.fill(|output| {
+        target.fill(|output| {
             if transfer::is_large::<T>(len) {
                 pairwise(comm, &call, ours.chunks(count).enumerate(), [(root, count)], output)
             } else {
@@ -83,12 +83,12 @@ pub(crate) fn ragged<T: Element>(
     let counts: Vec<usize> = input.counts().collect();
     let count = run(comm, &call, root, 1, checked.map(|()| &counts[..]), None)?[0];
 
-    let (landing, longest) = (landing(output, Some(count)), input.flat().len());
-    let (landing, large) = transfer::agree_on_size::<T, _>(comm, &call, landing, longest)?;
+    let (target, longest) = (target(output, Some(count)), input.flat().len());
+    let (target, large) = transfer::agree_on_size::<T, _>(comm, &call, target, longest)?;
     let blocks = transfer::blocks::<T>(if large { &[] } else { &counts })?;
     // SAFETY: each rank has room for the count that the root sent it.
     unsafe {
-        landing.fill(|output| {
+        target.fill(|output| {
             if large {
                 pairwise(comm, &call, input.iter().enumerate(), [(root, count)], output)
             } else {

@@ -1,7 +1,7 @@
 //! What the collectives share: checking outputs, and moving blocks that MPI's `int`s cannot count.
 
 use comm_core::internal::collective::Blocks;
-use comm_core::internal::{Call, Landing, Site, chunk_limit, error, pairwise_exchange};
+use comm_core::internal::{Call, ReceiveBuffer, Site, chunk_limit, error, pairwise_exchange};
 use comm_core::{Communicator, Element, ErrorKind, Result};
 
 use crate::carried;
@@ -17,14 +17,14 @@ pub(crate) fn call<T: Element>(site: Site, count: usize) -> Call<'static> {
 
 /// The place for `len` elements, or an empty one for `None`: a rank that gets no result.
 #[inline]
-pub(crate) fn landing<T: Element>(
+pub(crate) fn target<T: Element>(
     output: Output<'_, T>,
     len: Option<usize>,
-) -> Result<Landing<'_, T>> {
+) -> Result<ReceiveBuffer<'_, T>> {
     match (output, len) {
-        (_, None) => Ok(Landing::over(&mut [])),
-        (None, Some(len)) => Landing::fresh(len),
-        (Some(output), Some(len)) if output.len() == len => Ok(Landing::over(output)),
+        (_, None) => Ok(ReceiveBuffer::over(&mut [])),
+        (None, Some(len)) => ReceiveBuffer::fresh(len),
+        (Some(output), Some(len)) if output.len() == len => Ok(ReceiveBuffer::over(output)),
         (Some(output), Some(len)) => {
             let message = format!("the output holds {} elements, but gets {len}", output.len());
             Err(error(ErrorKind::Length, message))

@@ -1,4 +1,5 @@
-//! Shows how a launcher placed the ranks: `ranks=5 nodes=2 sizes=[3, 2]`.
+//! Shows how a launcher placed the ranks: `ranks=5 nodes=2 sizes=[3, 2]`, and whether those on one
+//! node use shared memory.
 
 use std::process::ExitCode;
 
@@ -19,6 +20,7 @@ fn main() -> ExitCode {
             leaders.receive_into(leader, TAG, size)?;
         }
         println!("ranks={} nodes={} sizes={sizes:?}", world.size(), sizes.len());
+        println!("shared_memory={}", if world.uses_shared_memory() { "on" } else { "off" });
         Ok(())
     })
 }

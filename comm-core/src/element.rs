@@ -144,31 +144,14 @@ pub(crate) fn invalid_value<T>() -> Error {
     error(ErrorKind::InvalidData, format!("bytes arrived that are no valid {}", type_name::<T>()))
 }
 
-/// `vec![value; len]`, with an error where that would end the process.
-#[doc(hidden)]
-pub fn try_vec<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
-    let mut vec = try_with_capacity(len)?;
-    vec.resize(len, value);
-    Ok(vec)
-}
-
-/// `values.to_vec()`, with an error where that would end the process.
-#[doc(hidden)]
-pub fn try_copy<T: Copy>(values: &[T]) -> Result<Vec<T>> {
-    let mut copy = try_with_capacity(values.len())?;
-    copy.extend_from_slice(values);
-    Ok(copy)
-}
-
-/// `Vec::with_capacity`, with an error where that would end the process.
-#[doc(hidden)]
-pub fn try_with_capacity<T>(len: usize) -> Result<Vec<T>> {
-    let mut vec = Vec::new();
-    vec.try_reserve_exact(len).map_err(|_| no_memory(len, size_of::<T>()))?;
-    Ok(vec)
-}
-
-/// The error for an allocation of `len` elements of `size` bytes that failed.
-pub fn no_memory(len: usize, size: usize) -> Error {
-    error(ErrorKind::Limit, format!("there is no memory for {len} elements of {size} bytes"))
+/// How many elements a message of `bytes` from the rank `source` holds, if they are whole.
+#[inline]
+pub(crate) fn count<T: Element>(source: usize, bytes: usize) -> Result<usize> {
+    let size = element_size::<T>();
+    if bytes.is_multiple_of(size) {
+        return Ok(bytes / size);
+    }
+    let name = type_name::<T>();
+    let text = format!("rank {source} sent {bytes} bytes, but one {name} takes {size}");
+    Err(error(ErrorKind::InvalidData, text).naming(&[source]))
 }

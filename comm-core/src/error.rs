@@ -18,10 +18,23 @@ struct Details {
     ranks: Vec<usize>,
 }
 
-/// The class of an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ErrorKind {
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $kind:ident,)*) => {
+        /// The class of an [`Error`].
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum ErrorKind {
+            $($(#[$doc])* $kind,)*
+        }
+
+        impl ErrorKind {
+            /// Every kind, at the position of its discriminant, to decode one that a peer sent.
+            pub(crate) const ALL: &[Self] = &[$(Self::$kind),*];
+        }
+    };
+}
+
+kinds! {
     /// Ranks made different collective calls, or passed different arguments to one.
     Disagreement,
     /// An argument makes no sense, such as a rank that the communicator does not have.
@@ -44,21 +57,8 @@ pub enum ErrorKind {
     Failed,
 }
 
-impl ErrorKind {
-    /// Every kind, at the position of its discriminant, to decode one that another rank sent.
-    pub(crate) const ALL: [Self; 10] = [
-        Self::Disagreement,
-        Self::InvalidArgument,
-        Self::Length,
-        Self::InvalidData,
-        Self::Limit,
-        Self::PeerLeft,
-        Self::Finalized,
-        Self::Environment,
-        Self::Mpi,
-        Self::Failed,
-    ];
-}
+/// In the message of every `PeerLeft`. Text survives the wrappers, such as `anyhow`, that hide a type.
+pub(crate) const PEER_LEFT: &str = "dropped its end of this plan or communicator";
 
 /// Makes an error. The agreement round adds the rank and the call.
 #[cold]
@@ -86,8 +86,7 @@ impl Error {
     #[cold]
     pub(crate) fn peer_left(peer: usize) -> Self {
         let message = format!(
-            "rank {peer} dropped its end of this plan or communicator while it was still needed; \
-             every rank must make the same calls"
+            "rank {peer} {PEER_LEFT} while it was still needed; every rank must make the same calls"
         );
         error(ErrorKind::PeerLeft, message).naming(&[peer])
     }

@@ -4,21 +4,26 @@ use mpi::ffi::MPI_Comm;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::FromRaw;
 
-use crate::agreement::{agree, call::Call};
+use crate::communicator::Communicator;
+use crate::communicator::connect::agree;
 use crate::error::{ErrorKind, Result, error};
-use crate::fabric::Fabric;
+use crate::plan::call::{Call, Purpose};
+use crate::progress::site::{Awaiting, Site};
+use crate::progress::wait::Waiter;
+use crate::runtime::Runtime;
 use crate::settings::Settings;
-use crate::sys::comm::{self, Comm};
+use crate::sys;
+use crate::sys::comm::{self, Comm, HasComm};
+use crate::sys::exit::or_abort;
 use crate::sys::p2p::Request;
-use crate::wait::{Site, wait_until};
-use crate::{Communicator, runtime, sys};
 
 impl Communicator {
     /// A communicator of the same ranks as one from the [`mpi`] crate, for a program in which other
     /// code starts and ends MPI. Collective over `comm`.
     ///
     /// It works on a duplicate, so `comm` stays yours to use and to free, and messages on the two
-    /// never meet. Only [`run`](crate::run()) ends the job when one rank fails; here that is up to you.
+    /// never meet. Only [`run`](crate::run()) ends the job when one rank fails or all are in a
+    /// deadlock; here that is up to you.
     ///
     /// ```
     /// let universe = mpi::initialize().unwrap();
@@ -48,7 +53,7 @@ impl Communicator {
         let site = Site::here("start-up");
         // A rank with a malformed variable goes along until there is a way to tell the others.
         let settings = Settings::read();
-        let runtime = runtime::start(settings.clone().unwrap_or_default())?;
+        let runtime = Runtime::start(settings.clone().unwrap_or_default())?;
         // SAFETY: the caller vouches for the handle, and `start` checked the thread.
         let comm = unsafe {
             if !comm::is_intra(raw)? {
@@ -57,12 +62,16 @@ impl Communicator {
             }
             // The watchdog cannot see into the blocking calls that follow.
             let mut barrier = Request::barrier(raw)?;
-            wait_until(site, None, || barrier.test())?;
-            runtime::or_abort(runtime.free_retired());
+            Waiter::new(site, Awaiting::Unaccounted).until(None, || barrier.test())?;
             Comm::duplicate_raw(raw)?
         };
-        let adopted = Self::on_fabric(Fabric::reaching(runtime, &comm)?, comm, site)?;
-        agree(&adopted, &Call::new(site), settings)?;
+        // SAFETY: only we have the duplicate, so all its ranks make the same calls on it.
+        let network = unsafe {
+            or_abort(runtime.mailboxes.free_dropped(&comm));
+            runtime.network_for(&comm)?
+        };
+        let adopted = Self::on_network(&runtime.mailboxes, network, comm, site)?;
+        agree(&adopted, &Call::for_purpose(site, Purpose::Starting), settings)?;
         Ok(adopted)
     }
 
@@ -75,6 +84,7 @@ impl Communicator {
     #[track_caller]
     pub fn to_mpi(&self) -> Result<SimpleCommunicator> {
         let call = Call::new(Site::here("to_mpi"));
+        let _span = call.site.enter(0);
         let raw = self.create(&call, sys::check_alive(), Comm::duplicate)?.into_raw()?;
         // SAFETY: the handle is a live intra-communicator that nothing else owns.
         Ok(unsafe { SimpleCommunicator::from_raw(raw) })
@@ -84,9 +94,11 @@ impl Communicator {
     /// Fortran. Its errors are returned, not fatal.
     ///
     /// It is valid while this communicator lives. Do not free it, and do not use it from another
-    /// thread during one of this library's calls.
+    /// thread during one of this library's calls. Since other code may now send to it, a deadlock in
+    /// which some rank waits in a point-to-point call can no longer be proven, and only gets a note.
     #[inline]
     pub fn as_raw(&self) -> MPI_Comm {
+        self.mailbox().is_exposed.set(true);
         self.sys().raw()
     }
 }

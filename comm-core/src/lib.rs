@@ -1,26 +1,39 @@
 #![doc = include_str!("../README.md")]
 
-#[expect(clippy::missing_errors_doc, reason = "internal")]
-mod agreement;
-#[expect(clippy::missing_errors_doc, reason = "internal")]
-mod channel;
-mod communicator;
-mod element;
+// The floors, from the bottom up. A module imports only from those named before it.
 mod error;
-mod fabric;
-mod interop;
+
+mod element;
 #[expect(clippy::missing_errors_doc, reason = "internal")]
-mod landing;
-mod library;
-mod p2p;
-mod run;
-mod runtime;
+mod memory;
+#[expect(clippy::missing_errors_doc, reason = "internal")]
+mod receive_buffer;
 mod settings;
+
 #[expect(clippy::missing_errors_doc, reason = "internal")]
 mod sys;
+
+mod library;
+mod progress;
+
+#[expect(clippy::missing_errors_doc, reason = "internal")]
+mod channel;
+
+#[expect(clippy::missing_errors_doc, reason = "internal")]
+mod plan;
+
+mod agreement;
+mod mailbox;
+
+mod communicator;
+mod p2p;
+
+mod runtime;
+
+mod interop;
+mod run;
 #[cfg(feature = "testing")]
 pub mod testing;
-mod wait;
 
 pub use communicator::Communicator;
 pub use element::{Data, Element};
@@ -33,18 +46,27 @@ pub use run::run;
 /// What the other `comm-*` crates are built from. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::agreement::call::Call;
-    pub use crate::agreement::sweep::{Partial, Sweep};
-    pub use crate::agreement::{PAYLOAD, agree, agree_carrying, schedule};
+    pub use crate::agreement::PAYLOAD;
     pub use crate::channel::direct::{Direct, Route};
     pub use crate::channel::{Channel, Flow};
-    pub use crate::communicator::{cartesian, check_rank};
-    pub use crate::element::{elements, no_memory, try_copy, try_vec, try_with_capacity};
+    pub use crate::communicator::connect::{
+        agree, agree_carrying, attachment, cartesian, check_rank, nodes, pairwise_exchange,
+        sparse_exchange,
+    };
+    pub use crate::element::elements;
     pub use crate::error::error;
-    pub use crate::landing::Landing;
-    pub use crate::p2p::pairwise::{pairwise_exchange, sparse_exchange};
-    pub use crate::runtime::{abort_on_panic, progress};
+    pub use crate::memory::{
+        AlignedBytes, no_memory, try_aligned, try_copy, try_vec, try_with_capacity, try_zeros,
+    };
+    pub use crate::plan::all_reduce::{CheckedAllReduce, Partial};
+    pub use crate::plan::call::Call;
+    pub use crate::plan::lifecycle::{Lifecycle, Status, complete};
+    pub use crate::plan::{schedule, stream};
+    pub use crate::progress::profile::Span;
+    pub use crate::progress::set_note_after;
+    pub use crate::progress::site::{Peer, Site};
+    pub use crate::receive_buffer::ReceiveBuffer;
     pub use crate::sys::datatype::{Strided, chunk_limit, set_chunk_limit};
+    pub use crate::sys::exit::abort_on_panic;
     pub use crate::sys::{collective, reduction};
-    pub use crate::wait::{Site, Waiter};
 }

@@ -1,5 +1,6 @@
 //! Starting MPI, and leaving it together or not at all.
 
+use std::env;
 use std::error::Error as StdError;
 use std::iter::successors;
 use std::process::ExitCode;
@@ -8,11 +9,16 @@ use std::time::Duration;
 
 use mpi::Threading;
 
-use crate::agreement::{agree, agree_within, call::Call};
-use crate::error::{Error, ErrorKind};
-use crate::runtime::{abort_on_panic, end_job, print_error, report};
-use crate::wait::Site;
-use crate::{Communicator, settings, sys};
+use crate::communicator::Communicator;
+use crate::communicator::connect::agree;
+use crate::error::{ErrorKind, PEER_LEFT, Result, error};
+use crate::library::library_version;
+use crate::plan::call::{Call, Purpose};
+use crate::plan::verdict::{Verdict, shared_error_in};
+use crate::progress::profile;
+use crate::progress::site::Site;
+use crate::sys;
+use crate::sys::exit::{abort_on_panic, await_end, end_job, or_abort, print_error, report};
 
 /// How long a failing rank waits to learn whether all ranks share its error.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -27,9 +33,11 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// | --- | --- |
 /// | `Ok` on every rank | Returns success |
 /// | The same error on every rank | Rank 0 prints it, and every rank returns failure |
-/// | An error on some ranks | They print it with their rank, and the job ends within about 2 s |
+/// | An error that repeats one which a collective call gave to every rank | The same, however long some ranks take to return it |
+/// | Any other error on some ranks | They print it with their rank, and the job ends within about 2 s |
 /// | A panic | Its message is printed with the rank, and the job ends at once |
 /// | `Ok` while other ranks wait in a collective call, on the world or on a handle that `body` drops | That is printed, and the job ends |
+/// | Never, since all ranks wait for each other | Who waits for whom is printed, and the job ends within 10 s |
 ///
 /// In `body`, `?` takes any error. Call a function that returns another type, such as
 /// `anyhow::Result`, as `run(|world| Ok(solve(world)?))`.
@@ -55,7 +63,7 @@ pub fn run(body: impl FnOnce(&Communicator) -> Result<(), Box<dyn StdError>>) ->
         return ExitCode::FAILURE;
     };
     let world = sys::place_in_world()
-        .and_then(|(_, size)| settings::check_launcher(size))
+        .and_then(|(_, size)| check_launcher(size))
         .and_then(|()| Communicator::adopt(&universe.world()));
     let world = match world {
         Ok(world) => world,
@@ -70,6 +78,11 @@ pub fn run(body: impl FnOnce(&Communicator) -> Result<(), Box<dyn StdError>>) ->
             end_job(1)
         }
     };
+    let network = &world.members().network;
+    network.monitor.start_census();
+    if network.profile {
+        profile::enable();
+    }
     // A panic must not reach `universe`, whose drop would wait for the other ranks.
     abort_on_panic(|| match body(&world) {
         Ok(()) => succeed(&world, site),
@@ -77,11 +90,35 @@ pub fn run(body: impl FnOnce(&Communicator) -> Result<(), Box<dyn StdError>>) ->
     })
 }
 
+/// Refuses a world of one rank when a launcher says that it started several. That is what another
+/// MPI's launcher does: every process runs alone and nothing complains.
+fn check_launcher(world_size: usize) -> Result<()> {
+    // Slurm's count is last: `mpirun` inside an allocation starts its own daemons as a Slurm step.
+    let claims: Vec<(&str, usize)> = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"]
+        .into_iter()
+        .filter_map(|name| Some((name, env::var(name).ok()?.parse().ok()?)))
+        .collect();
+    let Some((name, started)) = claims.first().filter(|claim| world_size == 1 && claim.1 > 1)
+    else {
+        return Ok(());
+    };
+    let unset: Vec<_> = claims.iter().map(|claim| claim.0).collect();
+    let message = format!(
+        "the launcher started {started} processes ({name}), but MPI sees a world of 1; \
+         use the launcher that belongs to this program's MPI: {}\n  \
+         To run each process alone on purpose, start it as `env -u {} PROGRAM`.",
+        library_version(),
+        unset.join(" -u ")
+    );
+    Err(error(ErrorKind::Environment, message))
+}
+
 fn succeed(world: &Communicator, site: Site) -> ExitCode {
-    let Err(cause) = agree(world, &Call::leaving(site, None), Ok(())) else {
+    let Err(cause) = agree(world, &Call::for_purpose(site, Purpose::Returning), Ok(())) else {
+        or_abort(world.members().network.monitor.print_profile());
         return ExitCode::SUCCESS;
     };
-    // A rank that failed speaks first, then one that the error names, so that there is one message.
+    // A rank that the error names speaks first, so that there is one message.
     sleep(if cause.ranks().contains(&world.rank()) { PATIENCE / 2 } else { PATIENCE * 2 });
     print_error(cause);
     end_job(1)
@@ -94,17 +131,31 @@ fn fail(world: &Communicator, site: Site, cause: &(dyn StdError + 'static)) -> E
         if text.contains(&next) { text } else { format!("{text}: {next}") }
     };
     let message = chain().map(ToString::to_string).reduce(add).unwrap_or_default();
-    let peer_left = |error: &Error| error.kind() == ErrorKind::PeerLeft;
 
-    if chain().filter_map(|link| link.downcast_ref()).any(peer_left) {
+    let shared = shared_error_in(&message);
+    let compared = shared.as_ref().map_or_else(|| message.clone(), ToString::to_string);
+    let leaving = |purpose| Call::for_purpose(site, purpose).text("error", &compared);
+    let verdict = if let Some(shared) = shared {
+        // The others will come, though they may first save their state, or add words of their own.
+        world.agreement().leave_with(&leaving(Purpose::Failing), shared)
+    } else if message.contains(PEER_LEFT) {
         // The peer probably failed first, and its message is the one worth reading.
-        sleep(PATIENCE * 3 / 2);
-    } else if agree_within(world, &Call::leaving(site, Some(&message)), PATIENCE) {
-        if world.rank() == 0 {
-            print_error(message);
+        world.agreement().leave_within(&leaving(Purpose::Following), PATIENCE * 2)
+    } else {
+        world.agreement().leave_within(&leaving(Purpose::Failing), PATIENCE)
+    };
+    match verdict {
+        Some(Verdict::Agreed) => {
+            or_abort(world.members().network.monitor.print_profile());
+            if world.rank() == 0 {
+                print_error(message);
+            }
+            ExitCode::FAILURE
         }
-        return ExitCode::FAILURE;
+        Some(Verdict::Ending { speaks: false }) => await_end(),
+        _ => {
+            report(format_args!("failed: {message}"));
+            end_job(1)
+        }
     }
-    report(format_args!("failed: {message}"));
-    end_job(1)
 }

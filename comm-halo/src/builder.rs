@@ -2,14 +2,12 @@
 
 use std::marker::PhantomData;
 
-use bytemuck::allocation::try_zeroed_vec;
-use comm_core::internal::{Call, Site, agree, error, no_memory};
+use comm_core::internal::{Call, Site, agree, error, try_aligned};
 use comm_core::{ErrorKind, Result};
 use comm_topology::{Decomposition, Wrap};
 
 use crate::frame::{Frame, LIMIT};
 use crate::halo::Unshared;
-use crate::message::ALIGNMENT;
 use crate::packed::{Direction, Packed, Route};
 use crate::schedule::{Padding, Schedule};
 use crate::{Boundary, Elements, Halo, Side, datatypes};
@@ -112,6 +110,7 @@ impl<E: Copy, const D: usize> HaloBuilder<E, D> {
         E: Elements<Kind>,
     {
         let (site, comm) = (Site::here("Halo::build"), self.tiles.communicator());
+        let _span = site.enter(0);
         let (names, sizes): (Vec<_>, Vec<_>) = E::types().iter().map(|t| (t.name, t.size)).unzip();
         let rules = self.rules.map(|sides| sides.map(|rule| rule.map(E::bytes)));
         let texts = [
@@ -126,9 +125,10 @@ impl<E: Copy, const D: usize> HaloBuilder<E, D> {
         let (frame, unshared, routes) = agree(comm, &call, self.prepare(&rules, &sizes))?;
 
         let packed = Packed::connect(comm, site, routes)?;
-        let datatypes = (self.transport == Transport::Datatypes)
-            .then(|| datatypes::connect(comm, site, &packed, frame.len, &sizes))
-            .transpose()?;
+        let datatypes = match self.transport {
+            Transport::Datatypes => datatypes::connect(comm, site, &packed, frame.len, &sizes)?,
+            _ => None,
+        };
         let Self { tiles, widths, .. } = self;
         Ok(Halo { tiles, frame, widths, unshared, packed, datatypes, elements: PhantomData })
     }
@@ -168,7 +168,7 @@ impl<E: Copy, const D: usize> HaloBuilder<E, D> {
         let own = Route::new(rank, own, sizes)?;
         // Zeroed pages take up no memory until a `start` writes them.
         let (_, bytes) = own.outgoing(Direction::Forward);
-        let kept = try_zeroed_vec(bytes / ALIGNMENT).map_err(|()| no_memory(bytes, 1))?;
+        let kept = try_aligned(bytes)?;
         let unshared = Unshared { copies: local, fills: fills.collect(), link: own.link, kept };
         let routes = peers.into_iter().map(|(peer, link)| Route::new(peer, link, sizes));
         Ok((frame, unshared, routes.collect::<Result<_>>()?))

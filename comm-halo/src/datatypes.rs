@@ -1,6 +1,8 @@
 //! The derived-datatype transport: MPI reads and writes the user's arrays itself.
 
-use comm_core::internal::{self, Direct, Site, Strided};
+use comm_collectives::Collectives;
+use comm_collectives::op::LogicalOr;
+use comm_core::internal::{self, Direct, Site, Strided, chunk_limit};
 use comm_core::{Communicator, Element, Result};
 
 use crate::fields::Writer;
@@ -8,13 +10,18 @@ use crate::packed::Packed;
 use crate::schedule::{Block, Part};
 
 /// One exchange for each field, with the peers of `packed`. A datatype describes a single array.
+///
+/// `None` on every rank if some message is longer than a network may take: only packed ones can be cut.
 pub(crate) fn connect(
     comm: &Communicator,
     site: Site,
     packed: &Packed,
     padded_len: usize,
     sizes: &[usize],
-) -> Result<Vec<Direct>> {
+) -> Result<Option<Vec<Direct>>> {
+    if comm.all_reduce(&packed.routes().any(|route| route.longest() > chunk_limit()), LogicalOr)? {
+        return Ok(None);
+    }
     let field = |&size: &usize| {
         let boxes = |part: &Part| part.blocks.iter().map(|block| strided(block, size)).collect();
         let routes = packed.routes().map(|route| internal::Route {
@@ -24,7 +31,7 @@ pub(crate) fn connect(
         });
         Direct::connect(comm, site, padded_len * size, &routes.collect::<Vec<_>>())
     };
-    sizes.iter().map(field).collect()
+    sizes.iter().map(field).collect::<Result<_>>().map(Some)
 }
 
 /// The array's side of `block`, in bytes and in the message's order.

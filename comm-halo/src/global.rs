@@ -26,6 +26,7 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     #[track_caller]
     pub fn allocate<T: Element>(&self, value: T) -> Result<Vec<T>> {
         let call = Call::new(Site::here("Halo::allocate")).element::<T>();
+        let _span = call.site().enter(0);
         let mut array = agree(self.tiles.communicator(), &call, try_with_capacity(self.frame.len))?;
         array.resize(self.frame.len, value);
         Ok(array)
@@ -45,6 +46,7 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     ) -> Result<Option<Vec<T>>> {
         let comm = self.tiles.communicator();
         let call = Call::new(Site::here("Halo::gather")).element::<T>().number("root", root);
+        let _span = call.site().enter(self.owned().len() * size_of::<T>());
         let checked = self.global(root).and_then(|global| {
             let padded = padded.cells(self.frame.extent())?;
             let array = try_with_capacity(if comm.rank() == root { global.len } else { 0 })?;
@@ -85,6 +87,7 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     ) -> Result<()> {
         let comm = self.tiles.communicator();
         let call = Call::new(Site::here("Halo::scatter")).element::<T>().number("root", root);
+        let _span = call.site().enter(self.owned().len() * size_of::<T>());
         let checked = self.global(root).and_then(|frame| {
             let padded = padded.cells_mut(self.frame.extent())?;
             if comm.rank() != root {

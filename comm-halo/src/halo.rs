@@ -6,11 +6,11 @@ use std::ops::Deref;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use comm_core::Result;
-use comm_core::internal::{Direct, Site};
+use comm_core::internal::{AlignedBytes, Direct, Site, abort_on_panic};
 use comm_topology::Decomposition;
 
 use crate::frame::{Extent, Frame};
-use crate::message::{Aligned, Check, Constant, Local, Pack, Unpack};
+use crate::message::{Check, Constant, OwnCopies, Pack, Unpack};
 use crate::packed::Direction::{Forward, Reverse};
 use crate::packed::Packed;
 use crate::schedule::{Block, Link};
@@ -54,7 +54,7 @@ pub(crate) struct Unshared {
     pub(crate) copies: Vec<Block>,
     /// The same as a message, which `kept` holds from `start` to `finish`.
     pub(crate) link: Link,
-    pub(crate) kept: Vec<Aligned>,
+    pub(crate) kept: Vec<AlignedBytes>,
     /// Those that hold a constant, with its bytes.
     pub(crate) fills: Vec<(Block, Vec<u8>)>,
 }
@@ -79,11 +79,12 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     ///   be made again.
     /// - A neighbour that called [`reverse`](Self::reverse) instead. Both get the error, some ghosts
     ///   may be stale, and the plan stays usable. With
-    ///   [`Datatypes`](crate::Transport::Datatypes) they wait for each other instead.
+    ///   [`Datatypes`](crate::Transport::Datatypes) that is a deadlock instead.
     /// - A neighbour that dropped its plan.
     #[track_caller]
     pub fn exchange(&mut self, fields: &mut (impl FieldsMut<E> + ?Sized)) -> Result<()> {
-        let (site, extent) = (Site::here("halo exchange"), self.frame.extent());
+        let span = self.packed.enter("halo exchange", Forward);
+        let (site, extent) = (span.site(), self.frame.extent());
         fields.read(extent, &mut Check).map_err(|cause| site.locate(cause))?;
         if let Some(datatypes) = &mut self.datatypes {
             self.packed.settle(site)?;
@@ -94,7 +95,7 @@ impl<E: Copy, const D: usize> Halo<E, D> {
                 fields.read(extent, &mut Pack { part, message })
             })?;
         }
-        fields.write(extent, &mut Local(&self.unshared.copies))?;
+        fields.write(extent, &mut OwnCopies(&self.unshared.copies))?;
         self.unshared.fill(extent, fields)?;
         self.packed.receive(site, Forward, |part, message| {
             fields.write(extent, &mut Unpack { part, message })
@@ -111,7 +112,8 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     /// As for [`exchange`](Self::exchange).
     #[track_caller]
     pub fn start(&mut self, fields: &(impl Fields<E> + ?Sized)) -> Result<Pending<'_, E, D>> {
-        let (site, extent) = (Site::here("halo exchange"), self.frame.extent());
+        let span = self.packed.enter("halo exchange", Forward);
+        let (site, extent) = (span.site(), self.frame.extent());
         fields.read(extent, &mut Check).map_err(|cause| site.locate(cause))?;
         self.packed.send(site, Forward, |part, message| {
             fields.read(extent, &mut Pack { part, message })
@@ -139,12 +141,13 @@ impl<E: Copy, const D: usize> Halo<E, D> {
         fields: &mut (impl FieldsCombine<E, O> + ?Sized),
         op: O,
     ) -> Result<()> {
-        let (site, extent) = (Site::here("reverse halo exchange"), self.frame.extent());
+        let span = self.packed.enter("reverse halo exchange", Reverse);
+        let (site, extent) = (span.site(), self.frame.extent());
         fields.combine(extent, &op, &mut Check).map_err(|cause| site.locate(cause))?;
         self.packed.send(site, Reverse, |part, message| {
             fields.read(extent, &mut Pack { part, message })
         })?;
-        fields.combine(extent, &op, &mut Local(&self.unshared.copies))?;
+        abort_on_panic(|| fields.combine(extent, &op, &mut OwnCopies(&self.unshared.copies)))?;
         self.packed.receive(site, Reverse, |part, message| {
             fields.combine(extent, &op, &mut Unpack { part, message })
         })
@@ -256,7 +259,9 @@ impl<E: Copy, const D: usize> Pending<'_, E, D> {
     ///
     /// # Errors
     /// If a neighbour dropped its plan.
+    #[track_caller]
     pub fn poll(&mut self) -> Result<bool> {
+        let _span = Site::here("halo poll").enter(0);
         self.halo.packed.poll()
     }
 
@@ -267,7 +272,8 @@ impl<E: Copy, const D: usize> Pending<'_, E, D> {
     #[track_caller]
     pub fn finish(self, fields: &mut (impl FieldsMut<E> + ?Sized)) -> Result<()> {
         let Halo { frame, unshared, packed, .. } = self.halo;
-        let (site, extent) = (Site::here("halo exchange"), frame.extent());
+        let span = Site::here("halo exchange").enter(0);
+        let (site, extent) = (span.site(), frame.extent());
         fields.read(extent, &mut Check).map_err(|cause| site.locate(cause))?;
         let (part, message) = (&unshared.link.ghosts, cast_slice(&unshared.kept));
         fields.write(extent, &mut Unpack { part, message })?;

@@ -2,20 +2,15 @@
 //!
 //! A message holds one stretch of cells for each field, each padded to the alignment of any element.
 
-use bytemuck::{Pod, Zeroable, cast_slice};
-use comm_core::internal::elements;
+use bytemuck::cast_slice;
+use comm_core::internal::{AlignedBytes, elements};
 use comm_core::{Element, Result};
 
 use crate::copy::for_each_run;
 use crate::fields::{Combiner, Reader, Writer};
 use crate::schedule::{Block, Part};
 
-/// Bytes at an address that suits any element.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C, align(16))]
-pub(crate) struct Aligned([u8; 16]);
-
-pub(crate) const ALIGNMENT: usize = align_of::<Aligned>();
+pub(crate) const ALIGNMENT: usize = align_of::<AlignedBytes>();
 
 /// The length of a message with `cells` cells of fields of these `sizes`, unless it overflows.
 pub(crate) fn length(cells: usize, sizes: &[usize]) -> Option<usize> {
@@ -96,9 +91,9 @@ impl Combiner for Unpack<'_> {
 }
 
 /// Copies a field's owned cells into its own ghosts, or combines those ghosts into the cells.
-pub(crate) struct Local<'a>(pub(crate) &'a [Block]);
+pub(crate) struct OwnCopies<'a>(pub(crate) &'a [Block]);
 
-impl Writer for Local<'_> {
+impl Writer for OwnCopies<'_> {
     fn field<T: Element>(&mut self, array: &mut [T]) -> Result<()> {
         for_each_run(
             self.0,
@@ -109,7 +104,7 @@ impl Writer for Local<'_> {
     }
 }
 
-impl Combiner for Local<'_> {
+impl Combiner for OwnCopies<'_> {
     fn field<T: Element>(&mut self, array: &mut [T], op: impl Fn(&mut [T], &[T])) -> Result<()> {
         for_each_run(
             self.0,

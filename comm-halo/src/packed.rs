@@ -3,10 +3,10 @@
 //! Peers send each other one message in every round, an empty one if cells flow only one way. That
 //! hands the buffer back, so sending never waits for room, and shows a peer in the wrong kind of round.
 
-use comm_core::internal::{Channel, Flow, Site, Waiter, error, progress};
+use comm_core::internal::{Channel, Flow, Lifecycle, Site, Span, Status, error};
 use comm_core::{Communicator, Error, ErrorKind, Result};
 
-use crate::message;
+use crate::message::{self, ALIGNMENT};
 use crate::schedule::{Link, Part};
 
 /// Which way cells travel.
@@ -17,6 +17,9 @@ pub(crate) enum Direction {
     /// From ghosts to owners.
     Reverse,
 }
+
+/// Leads every message. Its first byte is the direction, and it keeps the cells aligned.
+const HEADER: usize = ALIGNMENT;
 
 /// A [`Link`] with the lengths of its messages.
 #[derive(Debug)]
@@ -30,7 +33,7 @@ pub(crate) struct Route {
 impl Route {
     pub(crate) fn new(peer: usize, link: Link, sizes: &[usize]) -> Result<Self> {
         let bytes = |part: &Part| {
-            let fits = |&bytes: &usize| bytes < isize::MAX as usize;
+            let fits = |&bytes: &usize| bytes < isize::MAX as usize - HEADER;
             message::length(part.cells, sizes).filter(fits).ok_or_else(|| {
                 let cells = part.cells;
                 let text =
@@ -41,61 +44,75 @@ impl Route {
         Ok(Self { peer, owned_bytes: bytes(&link.owned)?, ghost_bytes: bytes(&link.ghosts)?, link })
     }
 
-    /// The cells that leave, and their message's length. A forward message's length is a multiple of
-    /// the alignment and a reverse one's is one more, which tells them apart at no cost.
+    /// The cells that leave, and their length in a message.
     #[inline]
     pub(crate) fn outgoing(&self, direction: Direction) -> (&Part, usize) {
         match direction {
             Direction::Forward => (&self.link.owned, self.owned_bytes),
-            Direction::Reverse => (&self.link.ghosts, self.ghost_bytes + 1),
+            Direction::Reverse => (&self.link.ghosts, self.ghost_bytes),
         }
     }
 
-    /// The peer's [`outgoing`](Self::outgoing), seen from here.
+    /// The cells that arrive.
     #[inline]
-    fn incoming(&self, direction: Direction) -> (&Part, usize) {
+    fn incoming(&self, direction: Direction) -> &Part {
         match direction {
-            Direction::Forward => (&self.link.ghosts, self.ghost_bytes),
-            Direction::Reverse => (&self.link.owned, self.owned_bytes + 1),
+            Direction::Forward => &self.link.ghosts,
+            Direction::Reverse => &self.link.owned,
         }
+    }
+
+    /// The most bytes of cells in a message, either way.
+    pub(crate) fn longest(&self) -> usize {
+        self.owned_bytes.max(self.ghost_bytes)
     }
 }
 
+/// The channel of a route.
 #[derive(Debug)]
-struct Peer {
-    route: Route,
+struct End {
     channel: Channel,
     /// Whether its message of the current round is still to be taken.
     awaited: bool,
 }
 
 /// A plan's channels and the state of its round.
+///
+/// A round that has begun needs no step of ours to go on: each message is in shared memory, or has
+/// its send and its receive with MPI.
 #[derive(Debug)]
 pub(crate) struct Packed {
     rank: usize,
-    peers: Vec<Peer>,
-    in_flight: bool,
+    routes: Vec<Route>,
+    ends: Lifecycle<Vec<End>>,
 }
 
 impl Packed {
     pub(crate) fn connect(comm: &Communicator, site: Site, routes: Vec<Route>) -> Result<Self> {
         // The same at both ends, so that they can swap buffers.
-        let capacity = |route: &Route| (route.peer, route.owned_bytes.max(route.ghost_bytes) + 1);
-        let capacities: Vec<_> = routes.iter().map(capacity).collect();
+        let capacities: Vec<_> = routes.iter().map(|it| (it.peer, HEADER + it.longest())).collect();
         let channels = Channel::connect(comm, site, Flow::Paired, &capacities)?;
-        let peer = |(route, channel)| Peer { route, channel, awaited: false };
-        let peers = routes.into_iter().zip(channels).map(peer).collect();
-        Ok(Self { rank: comm.rank(), peers, in_flight: false })
+        let ends = channels.into_iter().map(|channel| End { channel, awaited: false }).collect();
+        Ok(Self { rank: comm.rank(), routes, ends: Lifecycle::new(ends) })
     }
 
     pub(crate) fn routes(&self) -> impl Iterator<Item = &Route> {
-        self.peers.iter().map(|peer| &peer.route)
+        self.routes.iter()
+    }
+
+    /// Counts a call that begins a round.
+    #[track_caller]
+    #[inline]
+    pub(crate) fn enter(&self, operation: &'static str, direction: Direction) -> Span {
+        let span = Site::here(operation).enter(0);
+        span.add_bytes(|| self.routes().map(|route| route.outgoing(direction).1).sum());
+        span
     }
 
     /// Completes a round that was started and never finished, and discards what it brings.
     #[inline]
-    pub(crate) fn settle(&mut self, site: Site) -> Result<()> {
-        if self.in_flight { self.wait(site, false, |_, _| {}) } else { Ok(()) }
+    pub(crate) fn settle(&self, site: Site) -> Result<()> {
+        if self.ends.is_running() { self.wait(site, false, |_, _| {}) } else { Ok(()) }
     }
 
     /// Begins a round: `pack` writes each peer's message.
@@ -106,29 +123,34 @@ impl Packed {
         mut pack: impl FnMut(&Part, &mut [u8]) -> Result<()>,
     ) -> Result<()> {
         self.settle(site)?;
-        self.in_flight = true;
-        for Peer { route, channel, awaited } in &mut self.peers {
+        for (route, End { channel, awaited }) in
+            self.routes.iter().zip(self.ends.begin().iter_mut())
+        {
             let (part, len) = route.outgoing(direction);
             let mut packed = Ok(());
-            channel.expect()?;
-            channel.send(site, |buffer| {
-                packed = pack(part, &mut buffer[..len]);
-                len
-            })?;
             *awaited = true;
-            packed?;
+            channel.expect()?;
+            let sent = channel.send(site, |buffer| {
+                buffer[0] = direction as u8;
+                packed = pack(part, &mut buffer[HEADER..][..len]);
+                HEADER + len
+            });
+            sent.map_err(|cause| site.locate(cause)).and(packed)?;
         }
         Ok(())
     }
 
     /// Whether [`receive`](Self::receive) would not wait.
     pub(crate) fn poll(&mut self) -> Result<bool> {
-        progress();
-        let mut ready = true;
-        for peer in &mut self.peers {
-            ready &= peer.channel.arrived()? & peer.channel.try_flush()?;
-        }
-        Ok(ready)
+        self.ends.poll(|ends| {
+            let mut status = Status::Done;
+            for End { channel, .. } in ends {
+                if !(channel.arrived()? & channel.try_flush()?) {
+                    status = Status::Waiting(channel.peer());
+                }
+            }
+            Ok(status)
+        })
     }
 
     /// Ends the round: `unpack` reads each peer's message, in a reverse round in order of rank.
@@ -140,47 +162,35 @@ impl Packed {
         direction: Direction,
         mut unpack: impl FnMut(&Part, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let (rank, mut outcome) = (self.rank, Ok(()));
+        let mut outcome = Ok(());
         self.wait(site, direction == Direction::Reverse, |route, bytes| {
-            let (part, len) = route.incoming(direction);
             if outcome.is_ok() {
-                outcome = if bytes.len() == len {
-                    unpack(part, bytes)
+                outcome = if bytes[0] == direction as u8 {
+                    unpack(route.incoming(direction), &bytes[HEADER..])
                 } else {
-                    Err(opposite_directions(rank, route.peer, direction))
+                    Err(opposite_directions(self.rank, route.peer, direction))
                 };
             }
         })?;
         outcome
     }
 
-    fn wait(
-        &mut self,
-        site: Site,
-        ordered: bool,
-        mut take: impl FnMut(&Route, &[u8]),
-    ) -> Result<()> {
-        let mut waiter = Waiter::new(site);
-        loop {
+    fn wait(&self, site: Site, ordered: bool, mut take: impl FnMut(&Route, &[u8])) -> Result<()> {
+        self.ends.finish(site, |ends| {
             let mut late = None;
-            for Peer { route, channel, awaited } in self.peers.iter_mut().filter(|p| p.awaited) {
-                let received = channel.try_receive(|bytes| take(route, bytes));
-                *awaited = received.map_err(|cause| site.locate(cause))?.is_none();
-                if *awaited {
-                    late = late.or(Some(route.peer));
-                    if ordered {
-                        break;
-                    }
+            for (route, End { channel, awaited }) in self.routes.iter().zip(ends.iter_mut()) {
+                if *awaited && !(ordered && late.is_some()) {
+                    *awaited = channel.try_receive(|bytes| take(route, bytes))?.is_none();
+                    late = late.or(awaited.then(|| channel.peer()));
                 }
             }
-            if late.is_none() {
-                break;
+            for End { channel, .. } in ends {
+                if late.is_none() && !channel.try_flush()? {
+                    late = Some(channel.peer());
+                }
             }
-            waiter.pause(late);
-        }
-        self.peers.iter_mut().try_for_each(|peer| peer.channel.flush(site))?;
-        self.in_flight = false;
-        Ok(())
+            Ok(late.map_or(Status::Done, Status::Waiting))
+        })
     }
 }
 

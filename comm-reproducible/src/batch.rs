@@ -3,10 +3,10 @@
 use std::fmt;
 
 use comm_collectives::op::Sum;
-use comm_core::internal::{Call, Partial, Site, check_rank, error};
-use comm_core::{Element, ErrorKind, Result};
+use comm_core::internal::{Call, Partial, Site, Status, abort_on_panic, check_rank, error};
+use comm_core::{Element, Error, ErrorKind, Result};
 
-use crate::round::Round;
+use crate::round::{Contents, Flight, Kind, Round, Values};
 use crate::terms::{Rows, Terms, products};
 use crate::{Accumulator, ExactSum, Float, Summand, TreeReduce};
 
@@ -20,7 +20,12 @@ pub trait Plan<T, O> {
     const NAME: &str;
     const OPERATION: &str;
 
-    fn round(&mut self) -> &mut Round;
+    /// Whether the plan can keep the operation, and so advance a round in any wait.
+    const KEEPS_OPERATION: bool;
+
+    type Values: Values;
+
+    fn round(&self) -> &Round<Self::Values>;
 
     /// Completes any abandoned round, and empties the batch.
     fn reset(&mut self, site: Site) -> Result<()>;
@@ -28,7 +33,7 @@ pub trait Plan<T, O> {
     /// Reduces the local terms into the next place in the batch, for which there is room.
     fn push<Form>(&mut self, op: &O, terms: impl Terms<T, Form>) -> Result<()>;
 
-    fn split<'a>(&'a mut self, op: &'a O) -> (&'a mut Round, impl Partial);
+    fn partial<'a>(values: &'a mut Self::Values, op: &'a O) -> impl Partial;
 
     /// The results of a round that has finished well.
     fn results(&mut self) -> Result<&[T]>;
@@ -38,11 +43,12 @@ pub trait Plan<T, O> {
 ///
 /// Each reduction reads its terms as it is added, without communicating, so they are free again at
 /// once. Errors are kept until [`finish`](Self::finish), where every rank gets them. All ranks
-/// must add the same number of reductions, at most the plan's capacity.
+/// must add the same reductions in the same order, at most the plan's capacity.
 ///
 /// ```
 /// use comm_reproducible::{ExactSum, map, run};
 ///
+/// # fn main() -> std::process::ExitCode {
 /// run(|world| {
 ///     let (x, y) = ([1.0, -2.0], [3.0, 4.0]);
 ///     let mut exact = ExactSum::new(world)?;
@@ -50,14 +56,23 @@ pub trait Plan<T, O> {
 ///     // Other work goes here.
 ///     assert_eq!(pending.finish()?, [-5.0, 3.0]);
 ///     Ok(())
-/// });
+/// })
+/// # }
 /// ```
 #[must_use = "nothing is sent until `start` or `finish`"]
 pub struct Batch<'a, T, P, O = Sum> {
     pending: Pending<'a, T, P, O>,
-    count: usize,
-    /// The outer error is the transport's, and the inner one this rank's verdict on its arguments.
-    state: Result<Result<()>>,
+    contents: Contents,
+    readiness: Readiness,
+}
+
+/// Whether a batch can be sent.
+enum Readiness {
+    Good,
+    /// It can, and will give this rank's error to all.
+    Mistaken(Error),
+    /// It cannot: the plan's last round failed to communicate.
+    Broken(Error),
 }
 
 impl<'a, T: Element, P: Reduction<T, O>, O> Batch<'a, T, P, O> {
@@ -65,19 +80,23 @@ impl<'a, T: Element, P: Reduction<T, O>, O> Batch<'a, T, P, O> {
     #[track_caller]
     pub(crate) fn new(plan: &'a mut P, op: O) -> Self {
         let site = Site::here(P::NAME);
-        let state = plan.reset(site).map(Ok);
+        let _span = site.enter(0);
+        let readiness = plan.reset(site).map_or_else(Readiness::Broken, |()| Readiness::Good);
         let pending = Pending { plan, op, site, element: std::marker::PhantomData };
-        Self { pending, count: 0, state }
+        Self { pending, contents: Contents::default(), readiness }
     }
 
     #[inline]
-    fn with(mut self, push: impl FnOnce(&mut P, &O) -> Result<()>) -> Self {
-        self.count += 1;
-        let Pending { plan, op, .. } = &mut self.pending;
-        if let Ok(local @ Ok(())) = &mut self.state
-            && self.count <= plan.round().capacity
+    fn with(mut self, kind: Kind, push: impl FnOnce(&mut P, &O) -> Result<()>) -> Self {
+        self.contents.push(kind);
+        let Pending { plan, op, site, .. } = &mut self.pending;
+        let span = site.resume();
+        span.add_bytes(size_of::<T>);
+        if let Readiness::Good = self.readiness
+            && self.contents.count <= plan.round().capacity
+            && let Err(cause) = push(plan, op)
         {
-            *local = push(plan, op);
+            self.readiness = Readiness::Mistaken(cause);
         }
         self
     }
@@ -94,9 +113,7 @@ impl<'a, T: Element, P: Reduction<T, O>, O> Batch<'a, T, P, O> {
     /// Only if communication fails. Mistakes are reported by [`Pending::finish`].
     #[inline]
     pub fn start(self) -> Result<Pending<'a, T, P, O>> {
-        let mut pending = self.begin(None)?;
-        pending.poll()?;
-        Ok(pending)
+        self.begin(None)?.detach()
     }
 
     /// Gives the results in the order that the reductions were added. Collective.
@@ -111,22 +128,28 @@ impl<'a, T: Element, P: Reduction<T, O>, O> Batch<'a, T, P, O> {
 
     #[inline]
     fn begin(self, root: Option<usize>) -> Result<Pending<'a, T, P, O>> {
-        let Self { pending, count, state } = self;
+        let Self { pending, contents, readiness } = self;
         let round = pending.plan.round();
+        let local = match readiness {
+            Readiness::Good => check(round, contents.count, root),
+            Readiness::Mistaken(cause) => Err(cause),
+            Readiness::Broken(cause) => return Err(cause),
+        };
         let mut call = Call::new(pending.site)
             .element::<T>()
             .text("operation", P::OPERATION)
-            .number("reductions", count);
+            .number("reductions", contents.count)
+            .implying([contents.digest]);
         if let Some(root) = root {
             call = call.number("root", root);
         }
-        round.begin(call, state?.and_then(|()| check(round, count, root)));
+        round.begin(call, Some(contents), local);
         Ok(pending)
     }
 }
 
 #[inline]
-fn check(round: &Round, count: usize, root: Option<usize>) -> Result<()> {
+fn check<V>(round: &Round<V>, count: usize, root: Option<usize>) -> Result<()> {
     let capacity = round.capacity;
     if count > capacity {
         let message = format!(
@@ -142,7 +165,7 @@ impl<T: Summand, P: Reduction<T>> Batch<'_, T, P> {
     /// Adds the sum of `terms` to the batch.
     #[inline]
     pub fn sum<Form>(self, terms: impl Terms<T, Form>) -> Self {
-        self.with(|plan, op| plan.push(op, terms))
+        self.with(Kind::Sum, |plan, op| plan.push(op, terms))
     }
 
     /// Adds the sum of the rounded products `x[i] * y[i]` to the batch.
@@ -152,7 +175,7 @@ impl<T: Summand, P: Reduction<T>> Batch<'_, T, P> {
         x: impl Rows<'r, T, FormX>,
         y: impl Rows<'r, T, FormY>,
     ) -> Self {
-        self.sum(products(x, y))
+        self.with(Kind::Dot, |plan, op| plan.push(op, products(x, y)))
     }
 }
 
@@ -160,14 +183,14 @@ impl<T: Element, O: Fn(T, T) -> T + Sync> Batch<'_, T, TreeReduce<T>, O> {
     /// Adds the reduction of `terms` with the batch's closure.
     #[inline]
     pub fn reduce<Form>(self, terms: impl Terms<T, Form>) -> Self {
-        self.with(|plan, op| plan.push(op, terms))
+        self.with(Kind::Reduce, |plan, op| abort_on_panic(|| plan.push(op, terms)))
     }
 }
 
 impl<T: Float> Batch<'_, T, ExactSum<T>> {
     /// Adds the sum of all that went into each rank's `accumulator` to the batch.
     pub fn total(self, accumulator: &Accumulator<T>) -> Self {
-        self.with(|plan, _| {
+        self.with(Kind::Total, |plan, _| {
             plan.push_accumulator(accumulator);
             Ok(())
         })
@@ -176,10 +199,13 @@ impl<T: Float> Batch<'_, T, ExactSum<T>> {
 
 /// A batch in flight.
 ///
-/// If it is dropped or forgotten, the plan's next use first completes the round, and other ranks
-/// that finish it wait until then. Sums still come out right for them. A closure is gone by then,
-/// so ranks that needed this one to apply it get an error.
-#[must_use = "other ranks wait until this one calls `finish`"]
+/// A batch of sums advances in every wait and poll of these crates, as an `MPI_Iallreduce` does in
+/// MPI's, also if this guard or the plan is dropped or forgotten.
+///
+/// A batch with a closure advances only in its own `poll` and `finish`, since the closure may borrow
+/// from you. If its guard is dropped or forgotten, the plan's next use completes the round, and ranks
+/// that needed this one to apply the closure get an error.
+#[must_use = "`finish` gives the results"]
 pub struct Pending<'a, T, P, O = Sum> {
     plan: &'a mut P,
     op: O,
@@ -188,6 +214,23 @@ pub struct Pending<'a, T, P, O = Sum> {
 }
 
 impl<'a, T: Element, P: Reduction<T, O>, O> Pending<'a, T, P, O> {
+    #[inline]
+    fn step(&self) -> impl FnMut(&mut Flight<P::Values>) -> Result<Status> {
+        |flight| flight.advance(|values| P::partial(values, &self.op))
+    }
+
+    /// Sends the first message, and leaves the rest to later waits if it can.
+    #[inline]
+    fn detach(self) -> Result<Self> {
+        let (_span, flight) = (self.site.resume(), &self.plan.round().flight);
+        if P::KEEPS_OPERATION {
+            flight.detach(Flight::advance_detached)?;
+        } else {
+            flight.nudge(self.step())?;
+        }
+        Ok(self)
+    }
+
     /// Moves the round along without waiting, and says whether all its messages have arrived.
     ///
     /// # Errors
@@ -195,8 +238,8 @@ impl<'a, T: Element, P: Reduction<T, O>, O> Pending<'a, T, P, O> {
     /// Only if communication fails.
     #[inline]
     pub fn poll(&mut self) -> Result<bool> {
-        let (round, mut partial) = self.plan.split(&self.op);
-        round.poll(&mut partial)
+        let _span = self.site.resume();
+        self.plan.round().flight.poll(self.step())
     }
 
     /// Waits for the results, which are in the order that the reductions were added. Collective.
@@ -206,22 +249,20 @@ impl<'a, T: Element, P: Reduction<T, O>, O> Pending<'a, T, P, O> {
     /// # Errors
     ///
     /// On every rank alike, if any rank's terms have the wrong length, the batch passes the plan's
-    /// capacity, the root does not exist, or ranks differ in the number of reductions, the kind of
+    /// capacity, the root does not exist, or ranks differ in the reductions, the kind of
     /// operation or the root. The plan still works afterwards.
     #[inline]
     pub fn finish(self) -> Result<&'a [T]> {
-        let Self { plan, op, site, .. } = self;
-        {
-            let (round, mut partial) = plan.split(&op);
-            round.finish(site, &mut partial)?;
-        }
-        plan.results()
+        let (_span, round) = (self.site.resume(), self.plan.round());
+        round.flight.finish(self.site, self.step())?;
+        round.outcome()?;
+        self.plan.results()
     }
 }
 
 /// A [`Batch`], or its [`Pending`] round, whose results go to [one rank](Batch::to_root).
 #[derive(Debug)]
-#[must_use = "other ranks wait until this one calls `finish`"]
+#[must_use = "`finish` gives the results"]
 pub struct ToRoot<B> {
     inner: B,
     root: usize,
@@ -231,14 +272,12 @@ pub struct ToRoot<B> {
 impl<'a, T: Element, P: Reduction<T, O>, O> ToRoot<Batch<'a, T, P, O>> {
     /// As [`Batch::start`].
     pub fn start(self) -> Result<ToRoot<Pending<'a, T, P, O>>> {
-        let mut pending = ToRoot { inner: self.inner.begin(Some(self.root))?, root: self.root };
-        pending.poll()?;
-        Ok(pending)
+        Ok(ToRoot { inner: self.inner.begin(Some(self.root))?.detach()?, root: self.root })
     }
 
     /// As [`Batch::finish`], but only the root gets `Some`.
     pub fn finish(self) -> Result<Option<&'a [T]>> {
-        self.start()?.finish()
+        ToRoot { inner: self.inner.begin(Some(self.root))?, root: self.root }.finish()
     }
 }
 
@@ -258,7 +297,7 @@ impl<'a, T: Element, P: Reduction<T, O>, O> ToRoot<Pending<'a, T, P, O>> {
 
 impl<T, P, O> fmt::Debug for Batch<'_, T, P, O> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Batch").field("reductions", &self.count).finish_non_exhaustive()
+        f.debug_struct("Batch").field("reductions", &self.contents.count).finish_non_exhaustive()
     }
 }
 

@@ -1,7 +1,9 @@
-//! One round of messages, from its start to a verdict that all ranks share.
+//! One round of messages for a batch, from its start to a verdict that all ranks share.
+
+use std::cell::RefMut;
 
 use comm_core::internal::schedule::Step;
-use comm_core::internal::{Call, Partial, Site, Sweep, agree, error};
+use comm_core::internal::{Call, CheckedAllReduce, Lifecycle, Partial, Site, Status, error};
 use comm_core::{Communicator, ErrorKind, Result};
 
 /// How many reductions a batch may hold, unless the plan is built with another capacity.
@@ -17,59 +19,125 @@ pub(crate) fn check_capacity(capacity: usize) -> Result<()> {
     Err(error(kind, format!("a capacity of {capacity} reductions is not in 1..={MAX_CAPACITY}")))
 }
 
+/// The call that added a reduction to a batch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Kind {
+    Sum,
+    Dot,
+    Total,
+    Reduce,
+}
+
+/// The reductions of a batch, which ranks must add alike.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Contents {
+    pub(crate) count: usize,
+    pub(crate) digest: usize,
+    first: [Option<Kind>; 8],
+}
+
+impl Contents {
+    #[inline]
+    pub(crate) fn push(&mut self, kind: Kind) {
+        if let Some(shown) = self.first.get_mut(self.count) {
+            *shown = Some(kind);
+        }
+        self.count += 1;
+        self.digest =
+            (self.digest.rotate_left(5) ^ kind as usize).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    }
+
+    #[cold]
+    fn describe(&self) -> String {
+        let names: Vec<_> = self.first.iter().flatten().map(|kind| format!("{kind:?}")).collect();
+        let more = if self.count > names.len() { " ..." } else { "" };
+        format!("[{}{more}]", names.join(" ").to_lowercase())
+    }
+}
+
+/// The values of a round, which a plan keeps.
+pub trait Values: 'static {
+    /// The values with their operation, as far as the plan has been able to keep it.
+    fn detached(&mut self) -> impl Partial;
+}
+
+/// What a round in flight needs. It outlives the user's guard.
+pub(crate) struct Flight<V> {
+    values: V,
+    all_reduce: CheckedAllReduce,
+    call: Call<'static>,
+    contents: Option<Contents>,
+}
+
+impl<V> Flight<V> {
+    /// Goes as far as it can without waiting.
+    #[inline]
+    pub(crate) fn advance<'a, P: Partial>(
+        &'a mut self,
+        partial: impl FnOnce(&'a mut V) -> P,
+    ) -> Result<Status> {
+        let (call, contents, text) = (&self.call, &self.contents, &mut None::<String>);
+        let describe = move || {
+            let Some(contents) = contents else { return *call };
+            call.showing("calls", { text }.insert(contents.describe()))
+        };
+        self.all_reduce.advance(describe, &mut partial(&mut self.values))
+    }
+}
+
+impl<V: Values> Flight<V> {
+    #[inline]
+    pub(crate) fn advance_detached(&mut self) -> Result<Status> {
+        self.advance(V::detached)
+    }
+}
+
 #[derive(Debug)]
-pub struct Round {
+pub struct Round<V> {
     pub(crate) comm: Communicator,
     /// The most reductions in a batch.
     pub(crate) capacity: usize,
-    sweep: Sweep,
-    /// The call in flight and this rank's verdict on its arguments. They outlive the user's guard.
-    started: Option<(Call<'static>, Result<()>)>,
+    pub(crate) flight: Lifecycle<Flight<V>>,
 }
 
-impl Round {
+impl<V: Values> Round<V> {
+    /// Collective, after an agreement. `bytes` gives the longest message of a step.
     pub(crate) fn connect(
         comm: &Communicator,
         site: Site,
         capacity: usize,
         steps: Vec<Step>,
-        bytes: impl Fn(usize) -> usize,
+        values: V,
+        bytes: impl Fn(&V, usize) -> usize,
     ) -> Result<Self> {
-        let sweep = Sweep::connect(comm, site, steps, bytes)?;
-        Ok(Self { comm: comm.clone(), capacity, sweep, started: None })
+        let all_reduce = CheckedAllReduce::connect(comm, site, steps, |step| bytes(&values, step))?;
+        let flight = Flight { values, all_reduce, call: Call::new(site), contents: None };
+        Ok(Self { comm: comm.clone(), capacity, flight: Lifecycle::new(flight) })
     }
 
+    /// The values, between two rounds.
     #[inline]
-    pub(crate) fn begin(&mut self, call: Call<'static>, local: Result<()>) {
-        self.sweep.begin(&call, local.is_ok());
-        self.started = Some((call, local));
+    pub(crate) fn values(&self) -> RefMut<'_, V> {
+        RefMut::map(self.flight.work_mut(), |flight| &mut flight.values)
     }
 
+    /// `call` must cover the digest of the contents. `local` is this rank's verdict on its arguments.
     #[inline]
-    pub(crate) fn poll(&mut self, partial: &mut impl Partial) -> Result<bool> {
-        self.sweep.poll(partial)
-    }
-
-    #[inline]
-    pub(crate) fn finish(&mut self, site: Site, partial: &mut impl Partial) -> Result<()> {
-        self.complete(site, partial)?
+    pub(crate) fn begin(&self, call: Call<'static>, contents: Option<Contents>, local: Result<()>) {
+        let mut flight = self.flight.begin();
+        flight.all_reduce.begin(&call, local.err());
+        (flight.call, flight.contents) = (call, contents);
     }
 
     /// Completes a round whose guard was dropped or forgotten. Nobody wants its verdict.
     #[inline]
-    pub(crate) fn settle(&mut self, site: Site, partial: &mut impl Partial) -> Result<()> {
-        if self.started.is_none() {
-            return Ok(());
-        }
-        self.complete(site, partial).map(drop)
+    pub(crate) fn settle(&self, site: Site) -> Result<()> {
+        self.flight.finish(site, Flight::advance_detached)
     }
 
-    /// The outer error is the transport's, and the inner one the verdict.
-    fn complete(&mut self, site: Site, partial: &mut impl Partial) -> Result<Result<()>> {
-        let agreed = self.sweep.finish(site, partial)?;
-        Ok(match self.started.take() {
-            Some((call, local)) if !agreed => agree(&self.comm, &call, local),
-            _ => Ok(()),
-        })
+    /// The error that all ranks have from the round that has been finished, if any.
+    #[inline]
+    pub(crate) fn outcome(&self) -> Result<()> {
+        self.flight.work().all_reduce.outcome()
     }
 }

@@ -35,6 +35,7 @@ impl<const D: usize> Cartesian<D> {
     #[track_caller]
     pub fn new(communicator: &Communicator, shape: [usize; D], wrap: [Wrap; D]) -> Result<Self> {
         let (site, size) = (Site::here("Cartesian::new"), communicator.size());
+        let _span = site.enter(0);
         let grid = Grid::new(shape, wrap).and_then(|grid| match grid.size() {
             needed if needed == size => Ok(grid),
             needed => {
@@ -100,6 +101,7 @@ impl<const D: usize> Cartesian<D> {
     #[track_caller]
     pub fn sub_grid<const K: usize>(&self, axes: [usize; K]) -> Result<Cartesian<K>> {
         let (site, text) = (Site::here("Cartesian::sub_grid"), format!("{axes:?}"));
+        let _span = site.enter(0);
         let call = Call::new(site).text("axes", &text);
         let grid = agree(&self.communicator, &call, self.grid.sub_grid(axes))?;
 

@@ -56,6 +56,7 @@ impl<const D: usize> Decomposition<D> {
         splits: [Split<'_>; D],
     ) -> Result<Self> {
         let site = Site::here("Decomposition::new");
+        let _span = site.enter(0);
         let tiling = Tiling::new(communicator.size(), shape, wrap, splits);
         let (shape, wrap, splits) =
             (format!("{shape:?}"), format!("{wrap:?}"), format!("{splits:?}"));

@@ -32,5 +32,6 @@ pub fn sparse_exchange<T: Element>(
     let call = Call::new(Site::here("sparse_exchange")).element::<T>();
     let messages: Vec<_> = messages.into_iter().collect();
     let slices: Vec<_> = messages.iter().map(|(to, message)| (*to, message.as_ref())).collect();
+    let _span = call.site().enter(slices.iter().map(|(_, it)| size_of_val(*it)).sum());
     internal::sparse_exchange(communicator, &call, &slices)
 }

@@ -29,7 +29,9 @@
 //!
 //! ```
 //! use comm_collectives::{Collectives, op::BitOr};
-//! comm_collectives::run(|world| Ok(drop(world.all_reduce(&1_u64, BitOr)?)));
+//! # fn main() -> std::process::ExitCode {
+//! comm_collectives::run(|world| Ok(drop(world.all_reduce(&1_u64, BitOr)?)))
+//! # }
 //! ```
 
 mod builtin;

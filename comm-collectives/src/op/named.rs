@@ -21,12 +21,13 @@ const NAMES: [&str; 12] =
 /// ```
 /// use comm_collectives::{Collectives, op::Named};
 ///
+/// # fn main() -> std::process::ExitCode {
 /// comm_collectives::run(|world| {
 ///     let op: Named = "max".parse()?;
 ///     assert_eq!(world.all_reduce(&world.rank(), op)?, world.size() - 1);
 ///     Ok(())
 /// })
-/// # ;
+/// # }
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Named(&'static str);

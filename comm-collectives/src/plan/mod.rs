@@ -1,25 +1,25 @@
 //! The reusable all-reduce.
-//!
-//! Every run opens with a sweep that compares the counts. A short vector travels in that sweep; a
-//! long one follows it, by recursive halving.
 
 mod halving;
+pub(crate) mod one_shot;
+mod run;
 mod stream;
 
+use std::cell::OnceCell;
 use std::fmt;
 
 use bytemuck::Zeroable;
 use comm_core::internal::{
-    self, Call, Site, Sweep, Waiter, abort_on_panic, agree, error, schedule,
+    Call, CheckedAllReduce, Lifecycle, Site, agree, error, schedule, try_zeros,
 };
 use comm_core::{Communicator, Element, ErrorKind, Result};
 
-use crate::carried::Reducing;
-use crate::op::{Combine, Op};
+use crate::op::Op;
 use halving::Move;
+use run::Run;
 use stream::Stream;
 
-/// The longest vector that travels whole, in the opening sweep.
+/// The longest vector that travels whole, in the opening round.
 const SHORT_BYTES: usize = 8 << 10;
 
 /// The order in which an [`AllReduce`] combines the ranks. Either way all ranks get the same bits,
@@ -43,6 +43,7 @@ pub enum Order {
 /// ```
 /// use comm_collectives::{AllReduce, Order, op::Sum};
 ///
+/// # fn main() -> std::process::ExitCode {
 /// comm_collectives::run(|world| {
 ///     let mut plan = AllReduce::new(world, 100, Sum, Order::Tree)?;
 ///     plan.buffer_mut()?[..2].copy_from_slice(&[0.5, 1.0]);
@@ -52,18 +53,19 @@ pub enum Order {
 ///     assert_eq!(pending.finish()?[1], world.size() as f64);
 ///     Ok(())
 /// })
-/// # ;
+/// # }
 /// ```
 pub struct AllReduce<T> {
-    comm: Communicator,
-    op: Box<dyn Combine<T>>,
+    /// Keeps the communicator's own channels open, as its other handles do.
+    _comm: Communicator,
+    /// A run takes it, so that no accessor exposes what another wait may be changing.
     buffer: Vec<T>,
-    /// A short run's input, to undo it with; or a long run's second operand.
-    scratch: Vec<T>,
-    sweep: Sweep,
-    stream: Option<Stream>,
-    /// The count of the run under way, and where it was started.
-    running: Option<(usize, Site)>,
+    /// What `buffer` shows while an abandoned run has the real one.
+    snapshot: OnceCell<Vec<T>>,
+    blank: fn() -> T,
+    capacity: usize,
+    op: &'static str,
+    run: Lifecycle<Run<T>>,
 }
 
 impl<T: Element + Zeroable> AllReduce<T> {
@@ -80,6 +82,7 @@ impl<T: Element + Zeroable> AllReduce<T> {
         order: Order,
     ) -> Result<Self> {
         let (site, rank, size) = (Site::here("AllReduce::new"), comm.rank(), comm.size());
+        let _span = site.enter(0);
         let (name, steps, moves) = match order {
             Order::Fastest => {
                 ("fastest", schedule::fewest_rounds(rank, size), halving::fastest(rank, size))
@@ -93,27 +96,37 @@ impl<T: Element + Zeroable> AllReduce<T> {
 
         let short = capacity.min(Self::SHORT);
         let joins = moves.iter().any(|step| matches!(step, Move::Join(_)));
-        let buffers = op
-            .check()
-            .and_then(|()| Ok((zeros(capacity)?, zeros(if joins { capacity } else { short })?)));
+        let buffers = op.check().and_then(|()| {
+            Ok((try_zeros(capacity)?, try_zeros(if joins { capacity } else { short })?))
+        });
         let (buffer, scratch) = agree(comm, &call, buffers)?;
-        let sweep = Sweep::connect(comm, site, steps, |_| short * size_of::<T>())?;
-        let stream =
-            (capacity > short).then(|| Stream::connect::<T>(comm, site, moves)).transpose()?;
-        Ok(Self {
-            comm: comm.clone(),
-            op: Box::new(op),
-            buffer,
+        let opening = CheckedAllReduce::connect(comm, site, steps, |_| short * size_of::<T>())?;
+        let stream = (capacity > short)
+            .then(|| Stream::connect(comm, site, moves, size_of::<T>()))
+            .transpose()?;
+        let (name, op, must_undo) = (op.name(), Box::new(op), size > 2);
+        let run = Run {
+            op,
+            buffer: Vec::new(),
             scratch,
-            sweep,
+            opening,
             stream,
-            running: None,
+            short,
+            must_undo,
+            count: 0,
+            site,
+            is_done: true,
+        };
+        Ok(Self {
+            _comm: comm.clone(),
+            buffer,
+            snapshot: OnceCell::new(),
+            blank: T::zeroed,
+            capacity,
+            op: name,
+            run: Lifecycle::new(run),
         })
     }
-}
-
-fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
-    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| internal::no_memory(len, size_of::<T>()))
 }
 
 impl<T: Element> AllReduce<T> {
@@ -121,11 +134,15 @@ impl<T: Element> AllReduce<T> {
 
     /// The most elements that a run can reduce.
     pub fn capacity(&self) -> usize {
-        self.buffer.len()
+        self.capacity
     }
 
     /// The whole buffer. It starts with the last run's result, unless that run was abandoned.
+    #[inline]
     pub fn buffer(&self) -> &[T] {
+        if self.run.is_running() {
+            return self.snapshot.get_or_init(|| self.run.work().snapshot((self.blank)()));
+        }
         &self.buffer
     }
 
@@ -165,96 +182,52 @@ impl<T: Element> AllReduce<T> {
     #[track_caller]
     #[inline]
     pub fn run(&mut self, count: usize) -> Result<&[T]> {
-        self.begin(count)?;
-        Pending(self).finish()
+        let span = Site::here("AllReduce::run").enter(count.saturating_mul(size_of::<T>()));
+        self.begin(span.site(), count)?;
+        let count = self.settle()?;
+        Ok(&self.buffer[..count])
     }
 
-    /// Starts a [`run`](Self::run) without waiting for the other ranks.
+    /// Starts a [`run`](Self::run) without waiting for the other ranks. It goes on whenever this rank
+    /// waits or polls in one of these crates.
     ///
     /// # Errors
     /// As for [`buffer_mut`](Self::buffer_mut). A wrong count is reported by `finish`.
     #[track_caller]
     pub fn start(&mut self, count: usize) -> Result<Pending<'_, T>> {
-        self.begin(count)?;
-        let mut pending = Pending(self);
-        pending.poll()?;
-        Ok(pending)
+        let span = Site::here("AllReduce::run").enter(count.saturating_mul(size_of::<T>()));
+        self.begin(span.site(), count)?;
+        self.run.detach(Run::advance)?;
+        Ok(Pending(self))
     }
 
-    #[inline(always)]
-    fn call(count: usize, site: Site) -> Call<'static> {
-        Call::new(site).number("count", count)
-    }
-
-    /// How many elements travel in the sweep.
     #[inline]
-    fn carried(&self, count: usize) -> usize {
-        if count <= Self::SHORT.min(self.capacity()) { count } else { 0 }
-    }
-
-    /// With two ranks, a wrong count is seen before anything is combined.
-    #[inline]
-    fn to_undo(&self, count: usize) -> usize {
-        if self.comm.size() > 2 { self.carried(count) } else { 0 }
-    }
-
-    #[track_caller]
-    #[inline]
-    fn begin(&mut self, count: usize) -> Result<()> {
+    fn begin(&mut self, site: Site, count: usize) -> Result<()> {
         self.settle()?;
-        let (site, undo) = (Site::here("AllReduce::run"), self.to_undo(count));
-        self.scratch[..undo].copy_from_slice(&self.buffer[..undo]);
-        self.sweep.begin(&Self::call(count, site), count <= self.capacity());
-        self.stream.iter_mut().for_each(Stream::rewind);
-        self.running = Some((count, site));
+        self.run.begin().begin(site, std::mem::take(&mut self.buffer), count);
         Ok(())
     }
 
     /// Finishes the run under way, if there is one, and returns its count.
     #[inline]
     fn settle(&mut self) -> Result<usize> {
-        let Some((count, site)) = self.running else { return Ok(0) };
-        let carried = self.carried(count);
-        let mut short = Reducing { values: &mut self.buffer[..carried], op: &*self.op };
-        if !abort_on_panic(|| self.sweep.finish(site, &mut short))? {
-            return self.refuse(count, site);
+        if !self.run.is_running() {
+            return Ok(0);
         }
-        if carried < count {
-            let mut waiter = Waiter::new(site);
-            while let Some((peer, moved)) = self.advance_stream(count)? {
-                if moved {
-                    waiter = Waiter::new(site);
-                }
-                waiter.pause(Some(peer));
-            }
-        }
-        self.running = None;
-        Ok(count)
-    }
-
-    #[cold]
-    fn refuse(&mut self, count: usize, site: Site) -> Result<usize> {
-        self.running = None;
-        let (undo, capacity) = (self.to_undo(count), self.capacity());
-        self.buffer[..undo].copy_from_slice(&self.scratch[..undo]);
-        let message = format!("the count is {count}, but the capacity is {capacity}");
-        let checked =
-            if count <= capacity { Ok(count) } else { Err(error(ErrorKind::Length, message)) };
-        agree(&self.comm, &Self::call(count, site), checked)
-    }
-
-    fn advance_stream(&mut self, count: usize) -> Result<Option<(usize, bool)>> {
-        let stream = self.stream.as_mut().expect("a plan with a long capacity has a stream");
-        abort_on_panic(|| stream.advance(&mut self.buffer[..count], &mut self.scratch, &*self.op))
+        let site = self.run.work().site;
+        let _span = site.resume();
+        self.snapshot.take();
+        self.run.finish(site, Run::advance)?;
+        self.run.work_mut().end(&mut self.buffer)
     }
 }
 
 /// A run of an [`AllReduce`] that has been started.
 ///
-/// It advances only in `poll` and `finish`. If it is dropped or forgotten, the plan finishes it the
-/// next time that it is changed or run.
+/// It advances in every wait and poll of these crates, as an `MPI_Iallreduce` does in MPI's, also if
+/// this guard or the plan is dropped or forgotten. The plan waits for it before it is changed or run.
 #[derive(Debug)]
-#[must_use = "the other ranks wait until this run is finished"]
+#[must_use = "`finish` gives the result"]
 pub struct Pending<'a, T>(&'a mut AllReduce<T>);
 
 impl<'a, T: Element> Pending<'a, T> {
@@ -263,19 +236,11 @@ impl<'a, T: Element> Pending<'a, T> {
     /// # Errors
     /// [`ErrorKind::PeerLeft`] if a rank has dropped the plan.
     pub fn poll(&mut self) -> Result<bool> {
-        let plan = &mut *self.0;
-        let Some((count, site)) = plan.running else { return Ok(true) };
-        internal::progress();
-        let carried = plan.carried(count);
-        let mut short = Reducing { values: &mut plan.buffer[..carried], op: &*plan.op };
-        if !abort_on_panic(|| plan.sweep.poll(&mut short))? {
-            return Ok(false);
-        }
-        let agreed = plan.sweep.finish(site, &mut short)?;
-        Ok(!agreed || carried == count || plan.advance_stream(count)?.is_none())
+        let _span = self.0.run.work().site.resume();
+        self.0.run.poll(Run::advance)
     }
 
-    /// Waits for the result. Collective: all ranks finish their runs in the same order.
+    /// Waits for the result. Ranks may finish the runs of several plans in any order.
     ///
     /// # Errors
     /// As for [`AllReduce::run`].
@@ -288,6 +253,6 @@ impl<'a, T: Element> Pending<'a, T> {
 
 impl<T> fmt::Debug for AllReduce<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "AllReduce({} of up to {} elements)", self.op.name(), self.buffer.len())
+        write!(f, "AllReduce({} of up to {} elements)", self.op, self.capacity)
     }
 }

@@ -1,119 +1,144 @@
-//! Runs a schedule for long vectors over channels, a chunk at a time.
+//! Runs a schedule for long vectors over channels.
 
 use std::ops::Range;
+use std::ptr::slice_from_raw_parts_mut;
 
-use comm_core::internal::{Channel, Flow, Partial, Site};
+use comm_core::internal::schedule::Merge;
+use comm_core::internal::stream::{CHUNK_BYTES, Combiner, Cursor, Slices, StreamChannel};
+use comm_core::internal::{Call, Channel, Flow, Site, Status, agree};
 use comm_core::{Communicator, Element, Result};
 
 use super::halving::{Move, Store};
-use crate::carried::{Reducing, put};
 use crate::op::Combine;
-
-/// Small enough to stay in cache between the writer and the reader.
-const CHUNK_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
 pub(super) struct Stream {
     moves: Vec<Move>,
     /// For the moves that go one way, and for those that go both. Each is ordered by peer.
-    channels: [Vec<Channel>; 2],
-    /// The move under way, and the chunks that it has sent and received.
+    channels: [Vec<StreamChannel>; 2],
+    /// The move under way, and how far it has come.
     next: usize,
-    sent: usize,
-    received: usize,
+    cursor: Cursor,
 }
 
-fn chunk_len<T>() -> usize {
-    (CHUNK_BYTES / size_of::<T>()).max(1)
+/// The memory of a run. They are pointers, since MPI uses parts of it between two steps.
+#[derive(Clone, Copy)]
+pub(super) struct Vectors<T> {
+    /// This rank's values, if they are not in `buffer` yet. It is only read.
+    pub(super) input: Option<*mut [T]>,
+    pub(super) buffer: *mut [T],
+    /// As long as `buffer`, if the schedule has a join.
+    pub(super) scratch: *mut [T],
 }
 
-/// A chunk of `range`, which is empty past its end.
-fn chunk<T>(range: &Range<usize>, index: usize) -> Range<usize> {
-    let edge = |index: usize| range.end.min(range.start + index * chunk_len::<T>());
-    edge(index)..edge(index + 1)
+fn part<T>(slice: *mut [T], range: Range<usize>) -> *mut [T] {
+    assert!(range.end <= slice.len());
+    slice_from_raw_parts_mut(slice.cast::<T>().wrapping_add(range.start), range.len())
 }
 
 impl Stream {
-    /// Collective, after an agreement.
-    pub(super) fn connect<T>(comm: &Communicator, site: Site, moves: Vec<Move>) -> Result<Self> {
+    /// For elements of up to `element` bytes. Collective, after an agreement.
+    pub(super) fn connect(
+        comm: &Communicator,
+        site: Site,
+        moves: Vec<Move>,
+        element: usize,
+    ) -> Result<Self> {
+        let capacity = CHUNK_BYTES.max(element);
         let connect = |flow| {
             let link = |step: &Move| match *step {
                 Move::Transfer { peer, send, receive, .. }
                     if (send.is_some() && receive.is_some()) == (flow == Flow::Paired) =>
                 {
-                    Some((peer, chunk_len::<T>() * size_of::<T>()))
+                    Some((peer, capacity))
                 }
                 _ => None,
             };
             let mut links: Vec<_> = moves.iter().filter_map(link).collect();
             links.sort_unstable();
             links.dedup();
-            Channel::connect(comm, site, flow, &links)
+            let channels = Channel::connect(comm, site, flow, &links)?.into_iter();
+            agree(
+                comm,
+                &Call::new(site),
+                channels.map(|it| StreamChannel::new(it, capacity)).collect(),
+            )
         };
         let channels = [connect(Flow::Free)?, connect(Flow::Paired)?];
-        Ok(Self { moves, channels, next: 0, sent: 0, received: 0 })
+        Ok(Self { moves, channels, next: 0, cursor: Cursor::default() })
     }
 
     pub(super) fn rewind(&mut self) {
-        (self.next, self.sent, self.received) = (0, 0, 0);
+        (self.next, self.cursor) = (0, Cursor::default());
     }
 
-    /// Goes on until it is done (`None`), or has moved nothing for one turn. It then returns the
-    /// peer that holds it up, and whether this call got anywhere.
-    pub(super) fn advance<T: Element>(
+    /// Whether the first move uses each of `count` values, so that they can be read from an `input`.
+    pub(super) fn can_read_input(&self, count: usize) -> bool {
+        let Some(&Move::Transfer { store: Store::Buffer, send, receive, .. }) = self.moves.first()
+        else {
+            return false;
+        };
+        let kept = receive.filter(|(_, merge)| *merge != Merge::Replace).map(|(kept, _)| kept);
+        let sent = send.filter(|_| send != kept);
+        kept.into_iter().chain(sent).map(|it| it.range(count).len()).sum::<usize>() == count
+    }
+
+    /// Goes as far as it can without waiting.
+    ///
+    /// # Safety
+    /// The ranks have agreed on the element and the length. The vectors hold valid elements and do
+    /// not overlap, and nothing else uses them until a call returns `Done` or fails.
+    pub(super) unsafe fn advance<T: Element>(
         &mut self,
-        buffer: &mut [T],
-        scratch: &mut [T],
+        Vectors { input, buffer, scratch }: Vectors<T>,
         op: &dyn Combine<T>,
-    ) -> Result<Option<(usize, bool)>> {
-        let (count, before) = (buffer.len(), (self.next, self.sent, self.received));
+    ) -> Result<Status> {
+        let count = buffer.len();
         while let Some(&step) = self.moves.get(self.next) {
             match step {
                 Move::Join(piece) => {
-                    op.append(&mut buffer[piece.range(count)], &scratch[piece.range(count)])
+                    let [left, right] = [buffer, scratch].map(|it| part(it, piece.range(count)));
+                    // SAFETY: MPI has no part of either between two moves.
+                    unsafe { op.append(&mut *left, &*right) }
                 }
                 Move::Transfer { peer, store, send, receive } => {
-                    let store = if store == Store::Buffer { &mut *buffer } else { &mut *scratch };
+                    let store = if store == Store::Buffer { buffer } else { scratch };
+                    let input = input.filter(|_| self.next == 0);
+                    let (range, merge) =
+                        receive.map(|(piece, merge)| (piece.range(count), merge)).unzip();
+                    let start = range.as_ref().map_or(0, |range| range.start);
+                    let mut combine = |offset: usize, ours: &mut [T], theirs: &[T]| {
+                        if let Some(input) = input {
+                            let from = start + offset;
+                            // SAFETY: the input is only read, by MPI too.
+                            ours.copy_from_slice(unsafe { &*part(input, from..from + ours.len()) });
+                        }
+                        if merge == Some(Merge::Left) {
+                            op.prepend(theirs, ours)
+                        } else {
+                            op.append(ours, theirs)
+                        }
+                    };
+                    let combine =
+                        (merge != Some(Merge::Replace)).then_some(&mut combine as Combiner<'_, T>);
+                    let slices = Slices {
+                        outgoing: send
+                            .map(|piece| part(input.unwrap_or(store), piece.range(count))),
+                        incoming: range.map(|range| part(store, range)),
+                    };
                     let channels =
                         &mut self.channels[usize::from(send.is_some() && receive.is_some())];
-                    let index = channels.partition_point(|channel| channel.peer() < peer);
-                    let channel = &mut channels[index];
-                    let outgoing = send.map_or(0..0, |piece| piece.range(count));
-                    let incoming = receive.map_or(0..0, |(piece, _)| piece.range(count));
-                    // Paired ends send equally many chunks, so the last may be empty.
-                    let chunks = outgoing.len().max(incoming.len()).div_ceil(chunk_len::<T>());
-                    let (sends, receives) =
-                        (send.map_or(0, |_| chunks), receive.map_or(0, |_| chunks));
-                    while self.sent < sends || self.received < receives {
-                        let turn = (self.sent, self.received);
-                        if self.sent < sends {
-                            let values = &store[chunk::<T>(&outgoing, self.sent)];
-                            self.sent += usize::from(channel.try_send(|out| put(values, out))?);
-                        }
-                        // A chunk may be the one that is sent, so it goes before it is overwritten.
-                        let ready = if send.is_some() { self.sent } else { receives };
-                        if let Some((_, merge)) = receive.filter(|_| self.received < ready) {
-                            let values = &mut store[chunk::<T>(&incoming, self.received)];
-                            let mut ours = Reducing { values, op };
-                            let read = channel.try_receive(|bytes| ours.read(0, merge, bytes))?;
-                            self.received += usize::from(read.transpose()?.is_some());
-                        }
-                        if turn == (self.sent, self.received) {
-                            return Ok(Some((
-                                peer,
-                                before != (self.next, self.sent, self.received),
-                            )));
-                        }
+                    let index = channels.partition_point(|channel| channel.rank() < peer);
+                    // SAFETY: the peer's move mirrors ours, and a move's two parts are one or apart.
+                    let status =
+                        unsafe { channels[index].advance(&mut self.cursor, slices, combine) }?;
+                    if status != Status::Done {
+                        return Ok(status);
                     }
                 }
             }
-            (self.next, self.sent, self.received) = (self.next + 1, 0, 0);
+            (self.next, self.cursor) = (self.next + 1, Cursor::default());
         }
-        for channel in self.channels.iter_mut().flatten() {
-            if !channel.try_flush()? {
-                return Ok(Some((channel.peer(), false)));
-            }
-        }
-        Ok(None)
+        Ok(Status::Done)
     }
 }

@@ -129,7 +129,7 @@ fn a_closure_that_communicates_inside_mpi_ends_the_job() {
                 ALONE
                     .with(|cell| cell.get().unwrap().all_reduce(&vec![left; 2000], Max).unwrap()[0])
             };
-            world.all_reduce(&vec![1; 2000], nested).unwrap();
+            world.scan(&vec![1; 2000], nested).unwrap();
         },
         |output| assert!(output.contains("within a reduction's closure"), "{output}"),
     );

@@ -2,24 +2,33 @@
 //! segment.
 
 use std::cell::{Cell, Ref, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
-use std::ops::Range;
 
+use super::free_list::FreeList;
 use super::protocol::{close, is_closed};
 use super::shared::Block;
 use crate::error::{ErrorKind, Result, error};
+use crate::settings::Settings;
 use crate::sys::comm::Comm;
 use crate::sys::window::Window;
 
-/// A rank's share. Only the pages that channels have used take up memory.
+/// The default bounds on a rank's share and on a node's total. Mostly only the pages that channels
+/// have used take up memory, but MPICH over libfabric pins the whole window.
 const SEGMENT: usize = 32 << 20;
+const WINDOW: usize = 512 << 20;
 const SMALLEST_SEGMENT: usize = 64 << 10;
+/// A message's length must fit the half word of its stamp.
+const LONGEST_MESSAGE: usize = 1 << 30;
+
+/// How many retired blocks one look finds still in use before it gives up, so that many of them do
+/// not slow the building of a plan.
+const PATIENCE: usize = 64;
 
 /// Two cache lines, which processors fetch together.
 pub(super) const ALIGN: usize = 128;
 
-pub(crate) struct Arena {
+pub(super) struct Arena {
     window: Cell<Option<Window>>,
     /// The aligned part of each rank's segment.
     segments: Vec<*mut [u8]>,
@@ -30,23 +39,28 @@ pub(crate) struct Arena {
     /// Borrowed while a slot is, since a user's closure could finalise MPI meanwhile.
     lent: RefCell<()>,
     /// Blocks that we have closed and the peer may not have.
-    retired: RefCell<Vec<Block>>,
+    retired: RefCell<VecDeque<Block>>,
+}
+
+/// A node's part, in a network that uses shared memory.
+pub(super) struct NodeMemory {
+    /// A rank that has its node to itself needs none.
+    pub(super) arena: Option<Arena>,
 }
 
 impl Arena {
-    /// Collective, on new communicators. No rank gets an arena unless all want one and can have it.
-    pub(crate) fn create(all: &Comm, node: &Comm, wanted: bool) -> Result<Option<Self>> {
-        // SAFETY: only this function is using the communicator, and all ranks take one path in it.
-        let least =
-            |value: usize| unsafe { all.all_gather_value(value) }.map(|v| v.into_iter().min());
-        let bytes = least(if wanted { affordable(node.size) } else { 0 })?.unwrap_or(0);
+    /// Collective, on new communicators, with the same `bytes` for each segment. No rank gets shared
+    /// memory unless all can have it.
+    pub(super) fn create(all: &Comm, node: &Comm, bytes: usize) -> Result<Option<NodeMemory>> {
         if bytes < SMALLEST_SEGMENT {
             return Ok(None);
         }
         let arena = (node.size > 1).then(|| Self::map(node, bytes)).transpose();
+        let mut failures = [arena.is_err().into()];
+        // SAFETY: only this function is using the communicator, and all ranks take one path in it.
+        unsafe { all.sum_in_place(&mut failures) }?;
         // Where only some ranks got a window, freeing it would wait for the others; it stays.
-        let everywhere = least(arena.is_ok().into())? == Some(1);
-        Ok(arena.ok().flatten().filter(|_| everywhere))
+        Ok(arena.ok().filter(|_| failures == [0]).map(|arena| NodeMemory { arena }))
     }
 
     fn map(node: &Comm, bytes: usize) -> Result<Self> {
@@ -72,7 +86,7 @@ impl Arena {
 
     /// A block of our segment for messages of `capacity` bytes, if there is room.
     pub(super) fn allocate(&self, capacity: usize) -> Option<Block> {
-        if capacity > SEGMENT {
+        if capacity > LONGEST_MESSAGE {
             return None;
         }
         let offset = self.free.borrow_mut().take(Block::size(capacity))?;
@@ -104,11 +118,11 @@ impl Arena {
     pub(super) fn close(&self, ours: &Block) {
         if let Some([ours, theirs]) = self.open.borrow_mut().remove(&ours.offset) {
             close(&theirs);
-            self.retired.borrow_mut().push(ours);
+            self.retired.borrow_mut().push_back(ours);
         }
     }
 
-    pub(crate) fn close_all(&self) {
+    pub(super) fn close_all(&self) {
         self.open.take().values().for_each(|[_, theirs]| close(theirs));
     }
 
@@ -118,16 +132,27 @@ impl Arena {
         self.lent.borrow()
     }
 
+    /// Takes back blocks that both ends have closed.
     pub(super) fn reap(&self) {
         let mut retired = self.retired.borrow_mut();
-        retired.extract_if(.., |block| is_closed(block)).for_each(|block| self.release(&block));
+        let mut patience = PATIENCE.min(retired.len());
+        while patience > 0
+            && let Some(block) = retired.pop_front()
+        {
+            if is_closed(&block) {
+                self.release(&block);
+            } else {
+                retired.push_back(block);
+                patience -= 1;
+            }
+        }
     }
 
     /// Collective over the node.
     ///
     /// # Safety
     /// It follows `close_all`, and no channel may send or receive afterwards.
-    pub(crate) unsafe fn free(&self) -> Result<()> {
+    pub(super) unsafe fn free(&self) -> Result<()> {
         if self.lent.try_borrow_mut().is_err() {
             return Err(error(ErrorKind::Finalized, "MPI was finalised within an exchange"));
         }
@@ -142,38 +167,17 @@ impl fmt::Debug for Arena {
     }
 }
 
-/// The segment that leaves half of the node's free shared memory to others. Asking for more than
-/// there is can hang Open MPI, and gives MPICH a window that kills whoever touches it.
-fn affordable(ranks: usize) -> usize {
+/// The segment that each of a node's `ranks` should have. It leaves half of the node's free shared
+/// memory to others: asking for more than there is can hang Open MPI, and gives MPICH a window that
+/// kills whoever touches it.
+pub(super) fn affordable(settings: Settings, ranks: usize) -> usize {
+    let wanted = match settings.node_window {
+        _ if !settings.shared_memory => 0,
+        Some(window) => window / ranks,
+        None => SEGMENT.min(WINDOW / ranks),
+    };
     let free = rustix::fs::statvfs("/dev/shm").map(|fs| fs.f_bavail.saturating_mul(fs.f_frsize));
-    free.map_or(SEGMENT, |free| SEGMENT.min(free as usize / 2 / ranks))
-}
-
-/// The unused ranges of a segment, as a map from start to end. No two touch.
-#[derive(Debug, PartialEq)]
-struct FreeList(BTreeMap<usize, usize>);
-
-impl FreeList {
-    fn new(len: usize) -> Self {
-        Self(BTreeMap::from([(0, len)]))
-    }
-
-    /// The lowest fit, so that pages already in memory are used again.
-    fn take(&mut self, len: usize) -> Option<usize> {
-        let (&start, &end) = self.0.iter().find(|&(start, end)| end - start >= len)?;
-        self.0.remove(&start);
-        if start + len < end {
-            self.0.insert(start + len, end);
-        }
-        Some(start)
-    }
-
-    fn give(&mut self, range: Range<usize>) {
-        let end = self.0.remove(&range.end).unwrap_or(range.end);
-        let before =
-            self.0.range(..range.start).next_back().filter(|(_, end)| **end == range.start);
-        self.0.insert(before.map_or(range.start, |(&start, _)| start), end);
-    }
+    free.map_or(wanted, |free| wanted.min(free as usize / 2 / ranks))
 }
 
 #[cfg(test)]
@@ -181,13 +185,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn freed_ranges_join_in_any_order() {
-        for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
-            let mut free = FreeList::new(30);
-            assert_eq!([10, 10, 11, 10].map(|n| free.take(n)), [Some(0), Some(10), None, Some(20)]);
-            assert_eq!(free.take(1), None);
-            order.into_iter().for_each(|i| free.give(10 * i..10 * i + 10));
-            assert_eq!(free, FreeList::new(30));
+    fn a_node_stays_within_its_window() {
+        for ranks in [1, 3, 48, 128, 1000] {
+            let default = Settings { shared_memory: true, ..Settings::default() };
+            assert!(affordable(default, ranks) * ranks <= 512 << 20);
+            let chosen = Settings { node_window: Some(3 << 20), ..default };
+            assert_eq!(affordable(chosen, ranks), (3 << 20) / ranks);
         }
     }
 }

@@ -1,16 +1,17 @@
 //! A blocking exchange straight between users' arrays, through derived datatypes.
 
-use super::line::Handle;
+use super::links::Handle;
+use super::members::Members;
+use super::mpi_link::Loan;
 use super::{Backend, handshake};
-use crate::agreement::{agree, call::Call};
 use crate::element::Element;
 use crate::error::{ErrorKind, Result, error};
-use crate::landing::Landing;
-use crate::runtime::or_abort;
+use crate::progress::site::{Awaiting, Site};
+use crate::progress::wait::Waiter;
+use crate::receive_buffer::ReceiveBuffer;
+use crate::sys;
 use crate::sys::datatype::{Datatype, Strided};
-use crate::sys::p2p::Request;
-use crate::wait::{Site, wait_until};
-use crate::{Communicator, sys};
+use crate::sys::exit::or_abort;
 
 /// The parts of an array that go to one peer, and that come from it, each in one message.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,18 +33,16 @@ pub struct Direct {
 
 #[derive(Debug)]
 struct Leg {
-    peer: usize,
     handle: Handle,
     send: Option<Datatype>,
     receive: Option<Datatype>,
-    sending: Option<Request>,
-    receiving: Option<Request>,
+    is_lent: bool,
 }
 
 impl Direct {
-    /// Collective, after an agreement.
-    pub fn connect(
-        comm: &Communicator,
+    /// Collective, after an agreement. The verdict is this rank's alone.
+    pub(crate) fn open(
+        members: &Members,
         site: Site,
         array_bytes: usize,
         routes: &[Route],
@@ -54,7 +53,7 @@ impl Direct {
         };
         let peers: Vec<_> = routes.iter().map(|route| (route.peer, total(&route.send))).collect();
         let leg = |((backend, theirs), route): ((Backend, usize), &Route)| {
-            let Backend::Line(handle) = backend else {
+            let Backend::Mpi(handle) = backend else {
                 unreachable!("shared memory is not allowed")
             };
             let (peer, ours) = (route.peer, total(&route.receive));
@@ -64,54 +63,60 @@ impl Direct {
             }
             let (send, receive) =
                 (Datatype::of_boxes(&route.send)?, Datatype::of_boxes(&route.receive)?);
-            Ok(Leg { peer, handle, send, receive, sending: None, receiving: None })
+            // Room for the requests, and no buffers.
+            handle.link.borrow_mut().allocate(0, 0)?;
+            Ok(Leg { handle, send, receive, is_lent: false })
         };
-        let legs = handshake::link(comm.members(), site, &peers, None)
-            .and_then(|links| links.into_iter().zip(routes).map(leg).collect());
-        Ok(Self { array_bytes, legs: agree(comm, &Call::new(site), legs)? })
+        let links = handshake::link(members, site, &peers, None)?;
+        Ok(Self {
+            array_bytes,
+            legs: links.into_iter().zip(routes).map(leg).collect::<Result<_>>()?,
+        })
     }
 
     /// Runs every route. The peers must be doing the same.
     pub fn exchange<T: Element>(&mut self, site: Site, array: &mut [T]) -> Result<()> {
         assert_eq!(size_of_val(array), self.array_bytes);
         sys::check_alive()?;
-        self.check_open()?;
-        // SAFETY: `transfer` neither unwinds nor returns before every request has ended. `connect`
-        // checked that each datatype lies within an array of this length, and matches the peer's.
-        unsafe {
-            Landing::over(array).fill(|array| {
-                or_abort(self.transfer(site, array));
-                Ok(())
-            })?;
+        for Leg { handle, .. } in &self.legs {
+            let link = handle.link.borrow();
+            if link.has_hung_up() {
+                return Err(site.locate(link.peer_left()));
+            }
         }
-        self.check_open()
-    }
-
-    fn check_open(&self) -> Result<()> {
-        self.legs.iter().try_for_each(|leg| leg.handle.line.borrow().check_open())
+        // SAFETY: `transfer` neither unwinds nor returns before every request has ended. `open`
+        // checked that each datatype lies within an array of this length, and matches the peer's.
+        unsafe { ReceiveBuffer::over(array).fill(|array| self.transfer(site, array)) }.map(drop)
     }
 
     /// # Safety
-    /// `array` must be valid for `array_bytes`, and left to MPI for good if this fails.
-    unsafe fn transfer(&mut self, site: Site, array: *mut [u8]) -> Result<()> {
-        for Leg { handle, receive, receiving, .. } in &mut self.legs {
-            // SAFETY: the part is within the array and as long as the peer's, and we wait below.
-            let start = |part| unsafe { handle.line.borrow().receive_into(array, part) };
-            *receiving = receive.as_ref().map(start).transpose()?;
+    /// `bytes` must be valid for `array_bytes`.
+    unsafe fn transfer(&mut self, site: Site, bytes: *mut [u8]) -> Result<()> {
+        for Leg { handle, send, receive, is_lent } in &mut self.legs {
+            let [send, receive] = [&*send, &*receive]
+                .map(|part| part.as_ref().map(|layout| Loan { bytes, layout: Some(layout) }));
+            // SAFETY: the parts are within the array and as long as the peer's, and we wait below.
+            or_abort(unsafe { handle.link.borrow_mut().lend(send, receive) });
+            *is_lent = true;
         }
-        for Leg { handle, send, sending, .. } in &mut self.legs {
-            // SAFETY: the part is within the array and not empty, and we wait below.
-            let start = |part| unsafe { handle.line.borrow().send_from(array, part) };
-            *sending = send.as_ref().map(start).transpose()?;
-        }
-        for leg in &mut self.legs {
-            for request in leg.receiving.iter_mut().chain(&mut leg.sending) {
-                wait_until(site, Some(leg.peer), || request.test())?;
+        let (mut waiter, mut outcome) = (Waiter::new(site, Awaiting::Channel), Ok(()));
+        loop {
+            let mut late = None;
+            for Leg { handle, receive, is_lent, .. } in self.legs.iter_mut().filter(|it| it.is_lent)
+            {
+                let mut link = handle.link.borrow_mut();
+                match link.try_reclaim(receive.is_some()) {
+                    Ok(false) => late = late.or(Some(link.to.peer)),
+                    Err(cause) if cause.kind() == ErrorKind::PeerLeft => {
+                        (*is_lent, outcome) = (false, Err(site.locate(cause)));
+                    }
+                    reclaimed => *is_lent = !or_abort(reclaimed),
+                }
             }
-            if let Some(request) = &leg.receiving {
-                leg.handle.line.borrow_mut().received(request.bytes(leg.receive.as_ref())?);
+            if late.is_none() {
+                return outcome;
             }
+            waiter.pause(late);
         }
-        Ok(())
     }
 }

@@ -4,13 +4,14 @@ use std::rc::Rc;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::line::Address;
+use super::members::Members;
+use super::mpi_link::Address;
+use super::pairwise::exchange;
 use super::shared::Shared;
 use super::{Backend, Flow};
-use crate::communicator::Members;
 use crate::error::Result;
-use crate::p2p::pairwise::exchange;
-use crate::wait::Site;
+use crate::progress::audit::Traffic;
+use crate::progress::site::Site;
 
 const NONE: usize = usize::MAX;
 
@@ -32,20 +33,20 @@ pub(super) fn link(
     flow: Option<Flow>,
 ) -> Result<Vec<(Backend, usize)>> {
     crate::sys::check_alive()?;
-    let fabric = &*members.fabric;
-    let (switchboard, arena) = (&fabric.switchboard, fabric.arena.as_ref().zip(flow));
-    switchboard.reap(usize::MAX)?;
+    let network = &*members.network;
+    let (table, arena) = (&network.links, network.arena.as_ref().zip(flow));
+    table.advance()?;
     arena.inspect(|(arena, _)| arena.reap());
 
     let mut blocks = Vec::new();
     let mut ours = Vec::new();
     for &(peer, capacity) in peers {
         assert_ne!(peer, members.rank, "a link joins two ranks");
-        let nearby = arena.zip(fabric.node_rank(members.in_fabric[peer]));
+        let nearby = arena.zip(network.node_rank(members.peer(peer).in_network));
         let block = nearby
             .and_then(|((arena, flow), at)| Some((arena, flow, at, arena.allocate(capacity)?)));
         let offset = block.as_ref().map_or(NONE, |(.., block)| block.offset);
-        let tag = switchboard.take_tag().map_or(NONE, |tag| tag as usize);
+        let tag = table.take_tag().map_or(NONE, |tag| tag as usize);
         ours.push(Offer { tag, offset, capacity });
         blocks.push(block);
     }
@@ -69,21 +70,19 @@ pub(super) fn link(
                 unused.inspect(|(arena, .., block)| arena.release(block));
                 (ours.tag != NONE && theirs.tag != NONE).then(|| {
                     let (our_tag, their_tag) = (ours.tag as u32, theirs.tag as u32);
-                    let fabric_rank = members.in_fabric[rank];
-                    Backend::Line(switchboard.open(Address {
-                        rank,
-                        fabric_rank,
+                    Backend::Mpi(table.open(Address {
+                        peer: members.peer(rank),
                         their_tag,
                         our_tag,
                     }))
                 })
             }
         };
-        if ours.tag != NONE && !matches!(backend, Some(Backend::Line(_))) {
-            switchboard.return_tag(ours.tag as u32);
+        if ours.tag != NONE && !matches!(backend, Some(Backend::Mpi(_))) {
+            table.return_tag(ours.tag as u32);
         }
         let link = backend.map(|backend| (backend, theirs.capacity));
-        links.push(link.ok_or_else(|| switchboard.out_of_tags(rank)));
+        links.push(link.ok_or_else(|| table.out_of_tags(rank)));
     }
     links.into_iter().collect()
 }

@@ -1,46 +1,47 @@
 //! The channel: a lasting, two-way link to one peer that owns its buffers. Every plan runs on it.
 
-pub(crate) mod arena;
+mod arena;
 pub(crate) mod direct;
+mod free_list;
 mod handshake;
-pub(crate) mod line;
+mod links;
+pub(crate) mod members;
+mod mpi_link;
+pub(crate) mod network;
+pub(crate) mod pairwise;
 mod protocol;
 mod shared;
+pub(crate) mod sparse;
+mod tag;
 
-use crate::agreement::{agree, call::Call};
-use crate::communicator::Members;
-use crate::error::{Error, Result};
-use crate::wait::{Site, wait_for, wait_until};
-use crate::{Communicator, sys};
+use crate::error::{Error, ErrorKind, Result};
+use crate::progress::audit::note_event;
+use crate::progress::site::{Awaiting, Peer, Site};
+use crate::progress::wait::Waiter;
+use crate::sys;
+use crate::sys::exit::or_abort;
+use members::Members;
+use mpi_link::Loan;
 pub use protocol::Flow;
 
 /// Messages arrive in order, and buffers are aligned to 16 bytes.
 /// Dropping an end never waits; waiting for a dropped end is `PeerLeft`.
 #[derive(Debug)]
 pub struct Channel {
-    peer: usize,
+    peer: Peer,
     backend: Backend,
 }
 
 #[derive(Debug)]
 enum Backend {
     Shared(shared::Shared),
-    Line(line::Handle),
+    Mpi(links::Handle),
 }
 
 impl Channel {
     /// A channel for each `(peer, most bytes that we send at once)`. Collective, after an agreement.
-    /// The peers are distinct, are not this rank, and list this rank too.
-    pub fn connect(
-        comm: &Communicator,
-        site: Site,
-        flow: Flow,
-        peers: &[(usize, usize)],
-    ) -> Result<Vec<Self>> {
-        agree(comm, &Call::new(site), Self::open(comm.members(), site, flow, peers))
-    }
-
-    /// `connect`, with this rank's verdict alone.
+    /// The peers are distinct, are not this rank, and list this rank too. The verdict is this
+    /// rank's alone.
     pub(crate) fn open(
         members: &Members,
         site: Site,
@@ -49,17 +50,23 @@ impl Channel {
     ) -> Result<Vec<Self>> {
         let links = handshake::link(members, site, peers, Some(flow))?;
         let channel = |((backend, theirs), &(peer, ours))| {
-            if let Backend::Line(handle) = &backend {
-                handle.line.borrow_mut().allocate(ours, theirs)?;
+            if let Backend::Mpi(handle) = &backend {
+                handle.link.borrow_mut().allocate(ours, theirs)?;
             }
-            Ok(Self { peer, backend })
+            Ok(Self { peer: members.peer(peer), backend })
         };
         links.into_iter().zip(peers).map(channel).collect()
     }
 
     /// The rank at the other end.
     #[inline]
-    pub fn peer(&self) -> usize {
+    pub fn rank(&self) -> usize {
+        self.peer.rank
+    }
+
+    /// Whom a wait on this channel is for.
+    #[inline]
+    pub fn peer(&self) -> Peer {
         self.peer
     }
 
@@ -74,9 +81,13 @@ impl Channel {
         sys::check_alive()?;
         match &mut self.backend {
             Backend::Shared(shared) => {
-                shared.try_send(fill).map_err(|_| Error::peer_left(self.peer))
+                let sent = shared.try_send(fill).map_err(|_| Error::peer_left(self.peer.rank))?;
+                if sent {
+                    note_event();
+                }
+                Ok(sent)
             }
-            Backend::Line(handle) => handle.line.borrow_mut().try_send(fill),
+            Backend::Mpi(handle) => handle.link.borrow_mut().try_send(fill),
         }
     }
 
@@ -86,9 +97,11 @@ impl Channel {
         sys::check_alive()?;
         match &mut self.backend {
             Backend::Shared(shared) => {
-                shared.try_receive(read).map_err(|_| Error::peer_left(self.peer))
+                let read =
+                    shared.try_receive(read).map_err(|_| Error::peer_left(self.peer.rank))?;
+                Ok(read.inspect(|_| note_event()))
             }
-            Backend::Line(handle) => handle.line.borrow_mut().try_receive(read),
+            Backend::Mpi(handle) => handle.link.borrow_mut().try_receive(read),
         }
     }
 
@@ -97,8 +110,10 @@ impl Channel {
     pub fn arrived(&mut self) -> Result<bool> {
         sys::check_alive()?;
         match &mut self.backend {
-            Backend::Shared(shared) => shared.arrived().map_err(|_| Error::peer_left(self.peer)),
-            Backend::Line(handle) => Ok(handle.line.borrow_mut().arrived()?.is_some()),
+            Backend::Shared(shared) => {
+                shared.arrived().map_err(|_| Error::peer_left(self.peer.rank))
+            }
+            Backend::Mpi(handle) => Ok(handle.link.borrow_mut().arrived()?.is_some()),
         }
     }
 
@@ -107,7 +122,7 @@ impl Channel {
     pub fn expect(&mut self) -> Result<()> {
         match &mut self.backend {
             Backend::Shared(_) => Ok(()),
-            Backend::Line(handle) => handle.line.borrow_mut().expect(),
+            Backend::Mpi(handle) => handle.link.borrow_mut().expect(),
         }
     }
 
@@ -116,7 +131,39 @@ impl Channel {
     pub fn try_flush(&mut self) -> Result<bool> {
         match &mut self.backend {
             Backend::Shared(_) => Ok(true),
-            Backend::Line(handle) => handle.line.borrow_mut().try_flush(),
+            Backend::Mpi(handle) => handle.link.borrow_mut().try_flush(),
+        }
+    }
+
+    /// Gives a channel over MPI another capacity, before its first message. Both ends must.
+    pub(crate) fn resize_link(&mut self, capacity: usize) -> Result<()> {
+        let Backend::Mpi(handle) = &self.backend else { return Ok(()) };
+        handle.link.borrow_mut().allocate(capacity, capacity)
+    }
+
+    /// Has MPI send straight from the caller's memory, and receive straight into it.
+    ///
+    /// # Safety
+    /// The channel is over MPI, and has no message unsent or unread. The memory is no longer than the
+    /// capacity, and is left to MPI until `try_reclaim` returns anything but `Ok(false)`. The peer's
+    /// next message fits `receive`.
+    #[inline]
+    pub(crate) unsafe fn lend(&mut self, send: Option<*mut [u8]>, receive: Option<*mut [u8]>) {
+        let Backend::Mpi(handle) = &self.backend else { unreachable!("only MPI takes a loan") };
+        let [send, receive] =
+            [send, receive].map(|it| it.map(|bytes| Loan { bytes, layout: None }));
+        // SAFETY: the caller's promise.
+        or_abort(unsafe { handle.link.borrow_mut().lend(send, receive) });
+    }
+
+    /// Whether MPI has let go of what was lent. `receiving` says whether that included a receive.
+    #[inline]
+    pub(crate) fn try_reclaim(&mut self, receiving: bool) -> Result<bool> {
+        sys::check_alive()?;
+        let Backend::Mpi(handle) = &self.backend else { return Ok(true) };
+        match handle.link.borrow_mut().try_reclaim(receiving) {
+            Err(cause) if cause.kind() == ErrorKind::PeerLeft => Err(cause),
+            reclaimed => Ok(or_abort(reclaimed)),
         }
     }
 
@@ -124,20 +171,22 @@ impl Channel {
     #[inline]
     pub fn send(&mut self, site: Site, fill: impl FnOnce(&mut [u8]) -> usize) -> Result<()> {
         let mut fill = Some(fill);
-        wait_until(site, Some(self.peer), || self.try_send(|out| once(&mut fill)(out)))
+        Waiter::new(site, Awaiting::Channel)
+            .until(Some(self.peer), || self.try_send(|out| once(&mut fill)(out)))
     }
 
     /// Waits for `try_receive`.
     #[inline]
     pub fn receive<R>(&mut self, site: Site, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
         let mut read = Some(read);
-        wait_for(site, Some(self.peer), || self.try_receive(|bytes| once(&mut read)(bytes)))
+        Waiter::new(site, Awaiting::Channel)
+            .until_some(Some(self.peer), || self.try_receive(|bytes| once(&mut read)(bytes)))
     }
 
     /// Waits for `try_flush`.
     #[inline]
     pub fn flush(&mut self, site: Site) -> Result<()> {
-        wait_until(site, Some(self.peer), || self.try_flush())
+        Waiter::new(site, Awaiting::Channel).until(Some(self.peer), || self.try_flush())
     }
 }
 

@@ -238,20 +238,41 @@ mod tests {
 
     #[test]
     fn closing_loses_no_message_and_orders_the_reuse_of_memory() {
+        /// Closes, and once the peer has too, writes all its own slots as their next user would.
+        fn leave(end: &mut Side) {
+            close(&end.theirs);
+            while !is_closed(&end.ours) {
+                thread::yield_now();
+            }
+            (0..2).for_each(|slot| end.ours.write(slot, 0));
+        }
+        for flow in [Flow::Free, Flow::Paired] {
+            check(
+                flow,
+                |end| {
+                    send(end, 7);
+                    leave(end);
+                },
+                |end| {
+                    assert_eq!(receive(end), Ok(7));
+                    assert_eq!(receive(end), Err(Closed));
+                    leave(end);
+                },
+            );
+        }
+        // A paired end's second message lies in the mailbox of the peer, who may have closed.
         check(
-            Flow::Free,
+            Flow::Paired,
             |end| {
-                send(end, 7);
-                close(&end.theirs);
-                while !is_closed(&end.ours) {
-                    thread::yield_now();
-                }
-                end.ours.write(0, 0);
+                send(end, 1);
+                leave(end);
             },
             |end| {
-                assert_eq!(receive(end), Ok(7));
+                send(end, 2);
+                assert_eq!(receive(end), Ok(1));
+                send(end, 3);
                 assert_eq!(receive(end), Err(Closed));
-                close(&end.theirs);
+                leave(end);
             },
         );
     }

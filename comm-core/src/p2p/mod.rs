@@ -1,21 +1,17 @@
 //! Messages between two ranks: the blocking calls, and the types that all forms share.
 
-pub(crate) mod backlog;
-pub(crate) mod pairwise;
 mod request;
 
-use std::any::type_name;
-
-use crate::communicator::check_rank;
-use crate::element::{Data, Element, element_size, try_copy};
+use crate::communicator::Communicator;
+use crate::communicator::connect::check_rank;
+use crate::element::{Data, Element, count, elements};
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::landing::Landing;
-use crate::runtime::{self, or_abort};
-use crate::sys::comm::Comm;
-use crate::sys::p2p::Arrival;
-use crate::wait::{Site, wait_for, wait_until};
-use crate::{Communicator, sys};
-use backlog::{Backlog, Pattern};
+use crate::memory::try_copy;
+use crate::progress::engine::advance_all;
+use crate::progress::profile::Span;
+use crate::progress::site::Site;
+use crate::receive_buffer::ReceiveBuffer;
+use crate::sys::p2p::{Arrival, Pattern};
 pub use request::Request;
 
 /// The largest tag that every MPI allows.
@@ -37,6 +33,7 @@ impl<T> From<T> for Select<T> {
 }
 
 impl<T> Select<T> {
+    #[inline]
     fn only(self) -> Option<T> {
         match self {
             Self::Any => None,
@@ -72,7 +69,8 @@ pub struct Envelope {
 /// Point-to-point messages. None of these calls is collective.
 ///
 /// Messages from one rank to another do not overtake each other. A tag is a number up to 32,767. A
-/// message carries bytes and no type: the receiver checks that they are whole, valid elements.
+/// message carries bytes and no type: the receiver checks that they are whole, valid elements. It is
+/// one MPI message, so a network may refuse one of 2 GiB or more.
 impl Communicator {
     /// Sends `data` to the rank `to`. For a long message this waits until `to` receives it, so two
     /// ranks that both send first should use [`send_receive_into`](Self::send_receive_into).
@@ -81,11 +79,12 @@ impl Communicator {
     /// [`ErrorKind::InvalidArgument`] for a rank or a tag out of range.
     #[track_caller]
     pub fn send<D: Data + ?Sized>(&self, to: usize, tag: u32, data: &D) -> Result<()> {
+        let span = Site::here("send").enter(size_of_val(data.items()));
         if to == self.rank() {
             // No receive could start while we waited.
             return self.start_send(to, tag, try_copy(data.items())?).map(drop);
         }
-        self.while_sending(Site::here("send"), Some(to), tag, data.items(), || Ok(()))
+        self.while_sending(span.site(), Some(to), tag, data.items(), || Ok(()))
     }
 
     /// Waits for a message of any length.
@@ -99,13 +98,13 @@ impl Communicator {
         from: impl Into<Select<usize>>,
         tag: impl Into<Select<u32>>,
     ) -> Result<Message<T>> {
-        let site = Site::here("receive");
-        let message = await_message(site, &self.pattern(from.into(), tag.into())?)?;
-        let len = count::<T>(message).or_else(|cause| self.refuse(site, message, cause))?;
+        let span = Site::here("receive").enter(0);
+        let site = span.site();
+        let message = self.mailbox().await_message(site, self.pattern(from.into(), tag.into())?)?;
+        let len = envelope::<T>(message).or_else(|cause| self.refuse(site, message, cause))?.len;
         // SAFETY: the message was just probed, and has exactly `len` elements.
-        let data = unsafe {
-            receive_probed(self.sys(), site, message.source, message, Landing::fresh(len)?)
-        }?;
+        let data = unsafe { self.receive_probed(site, message, ReceiveBuffer::fresh(len)?) }?;
+        span.add_bytes(|| message.bytes);
         Ok(Message { peer: message.source, tag: message.tag, data })
     }
 
@@ -123,7 +122,7 @@ impl Communicator {
         buffer: &mut D,
     ) -> Result<Envelope> {
         let pattern = self.pattern(from.into(), tag.into())?;
-        self.receive_over(Site::here("receive_into"), &pattern, buffer.items_mut())
+        self.receive_over(&Site::here("receive_into").enter(0), pattern, buffer.items_mut())
     }
 
     /// Sends `data` to one rank while it receives from another into `buffer`, so that a ring or a
@@ -140,10 +139,11 @@ impl Communicator {
         data: &D,
         buffer: &mut B,
     ) -> Result<Option<Envelope>> {
-        let site = Site::here("send_receive_into");
+        let span =
+            Site::here("send_receive_into").enter(to.map_or(0, |_| size_of_val(data.items())));
         let pattern = from.map(|from| self.pattern(from.into(), tag.into())).transpose()?;
-        self.while_sending(site, to, tag, data.items(), || {
-            pattern.map(|pattern| self.receive_over(site, &pattern, buffer.items_mut())).transpose()
+        self.while_sending(span.site(), to, tag, data.items(), || {
+            pattern.map(|pattern| self.receive_over(&span, pattern, buffer.items_mut())).transpose()
         })
     }
 
@@ -173,36 +173,40 @@ impl Communicator {
         from: impl Into<Select<usize>>,
         tag: impl Into<Select<u32>>,
     ) -> Result<Envelope> {
-        envelope::<T>(await_message(Site::here("probe"), &self.pattern(from.into(), tag.into())?)?)
+        let (span, pattern) =
+            (Site::here("probe").enter(0), self.pattern(from.into(), tag.into())?);
+        envelope::<T>(self.mailbox().await_message(span.site(), pattern)?)
     }
 
     /// [`probe`](Self::probe) without the wait: `None` if no such message has arrived.
     ///
     /// # Errors
     /// As for `probe`.
+    #[track_caller]
     pub fn try_probe<T: Element>(
         &self,
         from: impl Into<Select<usize>>,
         tag: impl Into<Select<u32>>,
     ) -> Result<Option<Envelope>> {
-        backlog()?.probe(&self.pattern(from.into(), tag.into())?)?.map(envelope::<T>).transpose()
+        let (_span, pattern) =
+            (Site::here("try_probe").enter(0), self.pattern(from.into(), tag.into())?);
+        advance_all();
+        self.mailbox().probe(pattern)?.map(envelope::<T>).transpose()
     }
 
-    fn check_address(&self, rank: Option<usize>, tag: Option<u32>) -> Result<()> {
-        rank.map_or(Ok(()), |rank| check_rank(self, rank))?;
-        tag.filter(|&tag| tag > MAX_TAG).map_or(Ok(()), |tag| {
+    #[inline]
+    fn pattern(&self, rank: Select<usize>, tag: Select<u32>) -> Result<Pattern> {
+        let (source, tag) = (rank.only(), tag.only());
+        source.map_or(Ok(()), |rank| check_rank(self, rank))?;
+        if let Some(tag) = tag.filter(|&tag| tag > MAX_TAG) {
             let message = format!("the tag is {tag}, and the largest is {MAX_TAG}");
-            Err(error(ErrorKind::InvalidArgument, message))
-        })
-    }
-
-    fn pattern(&self, from: Select<usize>, tag: Select<u32>) -> Result<Pattern> {
-        let (source, tag) = (from.only(), tag.only());
-        self.check_address(source, tag)?;
-        Ok(Pattern { comm: self.clone(), source, tag })
+            return Err(error(ErrorKind::InvalidArgument, message));
+        }
+        Ok(Pattern { source, tag })
     }
 
     /// Runs `meanwhile`, which is our own code, between the start and the end of a send.
+    #[inline]
     fn while_sending<T: Element, R>(
         &self,
         site: Site,
@@ -211,80 +215,73 @@ impl Communicator {
         data: &[T],
         meanwhile: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
-        self.check_address(to, Some(tag))?;
+        self.pattern(to.map_or(Select::Any, Select::Only), tag.into())?;
         let Some(to) = to else { return meanwhile() };
-        // SAFETY: we wait for the request below, whatever `meanwhile` returns, or end the job.
-        let mut request = unsafe { self.sys().send(bytemuck::cast_slice(data), None, to, tag) }?;
-        let outcome = runtime::abort_on_panic(meanwhile);
-        or_abort(wait_until(site, Some(to), || request.test()));
-        outcome
+        self.mailbox().while_sending(site, to, tag, bytemuck::cast_slice(data), meanwhile)
     }
 
+    #[inline]
     fn receive_over<T: Element>(
         &self,
-        site: Site,
-        pattern: &Pattern,
+        span: &Span,
+        pattern: Pattern,
         buffer: &mut [T],
     ) -> Result<Envelope> {
-        let message = await_message(site, pattern)?;
-        let envelope = envelope::<T>(message).or_else(|cause| self.refuse(site, message, cause))?;
-        let (Envelope { peer, len, .. }, room) = (envelope, buffer.len());
-        let Some(buffer) = buffer.get_mut(..len) else {
-            let text = format!("rank {peer} sent {len} elements, but the buffer holds {room}");
-            return self.refuse(site, message, error(ErrorKind::Length, text).naming(&[peer]));
-        };
-        // SAFETY: the message was just probed, and has exactly `len` elements.
-        unsafe { receive_probed(self.sys(), site, peer, message, Landing::over(buffer)) }?;
+        let (site, room) = (span.site(), buffer.len());
+        let staged =
+            self.mailbox().receive_staged(site, pattern, size_of_val(buffer), |message, bytes| {
+                let envelope = fitting::<T>(message, room)?;
+                buffer[..envelope.len].copy_from_slice(elements(bytes)?);
+                Ok(envelope)
+            });
+        let envelope = staged.unwrap_or_else(|| {
+            let message = self.mailbox().await_message(site, pattern)?;
+            let envelope =
+                fitting::<T>(message, room).or_else(|cause| self.refuse(site, message, cause))?;
+            // SAFETY: the message was just probed, and has exactly that many elements.
+            unsafe {
+                self.receive_probed(site, message, ReceiveBuffer::over(&mut buffer[..envelope.len]))
+            }?;
+            Ok(envelope)
+        })?;
+        span.add_bytes(|| envelope.len * size_of::<T>());
         Ok(envelope)
     }
 
+    /// # Safety
+    /// `message` must be what the last probe found, and `target` exactly as long.
+    #[inline]
+    unsafe fn receive_probed<T: Element>(
+        &self,
+        site: Site,
+        message: Arrival,
+        target: ReceiveBuffer<'_, T>,
+    ) -> Result<Vec<T>> {
+        // SAFETY: the message fills the buffer, and the call waits for it or ends the job.
+        unsafe { target.fill(|bytes| self.mailbox().receive_probed(site, message, bytes)) }
+    }
+
     /// Discards the message that was just probed, so that its sender goes on, and returns `cause`.
+    #[cold]
     fn refuse<R>(&self, site: Site, message: Arrival, cause: Error) -> Result<R> {
-        let landing = Landing::<u8>::fresh(message.bytes)?;
-        // SAFETY: the landing has the message's length.
-        unsafe { receive_probed(self.sys(), site, message.source, message, landing) }?;
+        // SAFETY: the buffer has the message's length.
+        unsafe { self.receive_probed(site, message, ReceiveBuffer::<u8>::fresh(message.bytes)?) }?;
         Err(cause)
     }
 }
 
-fn backlog() -> Result<&'static Backlog> {
-    runtime::current().map(|runtime| &runtime.backlog).ok_or_else(sys::finalized)
+#[inline]
+fn envelope<T: Element>(Arrival { source, tag, bytes }: Arrival) -> Result<Envelope> {
+    Ok(Envelope { peer: source, tag, len: count::<T>(source, bytes)? })
 }
 
-fn await_message(site: Site, pattern: &Pattern) -> Result<Arrival> {
-    let backlog = backlog()?;
-    wait_for(site, pattern.source, || backlog.probe(pattern))
-}
-
-/// # Safety
-/// `message` must be what the last probe of `comm` found, and `landing` exactly as long.
-unsafe fn receive_probed<T: Element>(
-    comm: &Comm,
-    site: Site,
-    peer: usize,
-    message: Arrival,
-    landing: Landing<'_, T>,
-) -> Result<Vec<T>> {
-    // SAFETY: the message fills the landing, and we wait for it or end the job.
-    unsafe {
-        landing.fill(|bytes| {
-            let mut request = comm.receive(bytes, None, message.source, message.tag)?;
-            or_abort(wait_until(site, Some(peer), || request.test()));
-            Ok(())
-        })
+/// The envelope, if the message has no more elements than `room`.
+#[inline]
+fn fitting<T: Element>(message: Arrival, room: usize) -> Result<Envelope> {
+    let envelope @ Envelope { peer, len, .. } = envelope::<T>(message)?;
+    if len <= room {
+        return Ok(envelope);
     }
-}
-
-fn count<T: Element>(Arrival { source, bytes, .. }: Arrival) -> Result<usize> {
-    let size = element_size::<T>();
-    if bytes.is_multiple_of(size) {
-        return Ok(bytes / size);
-    }
-    let name = type_name::<T>();
-    let text = format!("rank {source} sent {bytes} bytes, but one {name} takes {size}");
-    Err(error(ErrorKind::InvalidData, text).naming(&[source]))
-}
-
-fn envelope<T: Element>(message: Arrival) -> Result<Envelope> {
-    Ok(Envelope { peer: message.source, tag: message.tag, len: count::<T>(message)? })
+    let text = format!("rank {peer} sent {len} elements, but the buffer holds {room}");
+    Err(error(ErrorKind::Length, text).naming(&[peer]))
 }

@@ -1,54 +1,55 @@
 //! Sends and receives that run in the background, and own their memory while they do.
 
-use std::cell::Cell;
+use std::any::Any;
 use std::fmt;
-use std::rc::Rc;
 
-use super::backlog::{Orphan, Pattern, Receiver};
-use super::{Message, Select, backlog, count};
-use crate::element::Element;
-use crate::error::Result;
-use crate::landing::Landing;
-use crate::sys::p2p::{self, Arrival};
-use crate::wait::{Site, Waiter, wait_until};
-use crate::{Communicator, runtime};
+use super::{Message, Select};
+use crate::communicator::Communicator;
+use crate::element::{Element, count, element_size, elements};
+use crate::error::{ErrorKind, Result, error};
+use crate::mailbox::{Ended, Room};
+use crate::memory::{no_memory, try_with_capacity};
+use crate::progress::engine::advance_all;
+use crate::progress::profile::Span;
+use crate::progress::site::{Awaiting, Site};
+use crate::progress::wait::Waiter;
+use crate::sys;
+use crate::sys::bounded::{Received, SPARE};
+use crate::sys::p2p::{Arrival, Pattern};
 
-/// A send or a receive in progress, from [`start_send`](Communicator::start_send) or
-/// [`start_receive`](Communicator::start_receive).
+/// A send or a receive in progress, from [`start_send`](Communicator::start_send),
+/// [`start_receive`](Communicator::start_receive) or
+/// [`start_receive_into`](Communicator::start_receive_into).
 ///
 /// It owns its buffer, so it may be dropped or forgotten, and dropping never waits. A dropped send
 /// is still delivered. A dropped receive is cancelled, or, if it has already been matched with a
 /// message, discards that message.
 #[must_use = "a receive is cancelled when its request is dropped"]
 pub struct Request<T: Element> {
-    state: Rc<Cell<State<T>>>,
-    /// The rank waited for, if it is known.
-    peer: Option<usize>,
-    /// Keeps MPI from giving the communicator's context to another while the message is under way.
     comm: Communicator,
+    /// The operation in the mailbox, until it is taken out.
+    key: Option<usize>,
+    /// The peer and the tag.
+    pattern: Pattern,
+    /// What is sent, or the memory to receive into, which has no elements meanwhile.
+    data: Vec<T>,
+    /// The most elements that a receive takes.
+    capacity: usize,
 }
 
-#[derive(Default)]
-enum State<T: Element> {
-    #[default]
-    Unmatched,
-    Sending(p2p::Request, Message<T>),
-    Receiving(p2p::Request, Arrival, Landing<'static, T>),
-    Done(Result<Message<T>>),
+// MPI points into the `Vec`'s memory, not into the request.
+impl<T: Element> Unpin for Request<T> {}
+
+/// The memory of an empty `Vec`, as far as `bytes`.
+fn spare<T>(vec: &mut Vec<T>, bytes: usize) -> *mut [u8] {
+    assert!(vec.is_empty() && bytes <= vec.capacity() * size_of::<T>());
+    std::ptr::slice_from_raw_parts_mut(vec.as_mut_ptr().cast(), bytes)
 }
 
-impl<T: Element> Receiver for Cell<State<T>> {
-    fn accept(&self, comm: &Communicator, message: Result<Arrival>) {
-        let start = |message: Arrival| {
-            let mut landing = Landing::fresh(message.bytes.div_ceil(size_of::<T>()))?;
-            let (bytes, Arrival { source, tag, .. }) = (landing.bytes(), message);
-            // SAFETY: the probed message fits. The landing stays with the request until that ends:
-            // in this state, or as an orphan, or leaked with both.
-            let request = unsafe { comm.sys().receive(bytes, None, source, tag) }?;
-            Ok(State::Receiving(request, message, landing))
-        };
-        self.set(message.and_then(start).unwrap_or_else(|cause| State::Done(Err(cause))));
-    }
+fn allocate<T: Element>(bytes: usize) -> Result<(Box<dyn Any>, *mut [u8])> {
+    let mut vec = try_with_capacity::<T>(bytes.div_ceil(element_size::<T>()))?;
+    let bytes = spare(&mut vec, bytes);
+    Ok((Box::new(vec), bytes))
 }
 
 impl Communicator {
@@ -56,76 +57,149 @@ impl Communicator {
     ///
     /// # Errors
     /// As for [`send`](Self::send).
+    #[track_caller]
+    #[inline]
     pub fn start_send<T: Element>(&self, to: usize, tag: u32, data: Vec<T>) -> Result<Request<T>> {
-        self.check_address(Some(to), Some(tag))?;
-        // SAFETY: the `Vec` stays with the request until that ends: in its state, or as an orphan,
-        // or leaked with both.
-        let request = unsafe { self.sys().send(bytemuck::cast_slice(&data), None, to, tag) }?;
-        let state = State::Sending(request, Message { peer: to, tag, data });
-        Ok(Request { state: Rc::new(Cell::new(state)), peer: Some(to), comm: self.clone() })
+        let _span = Site::here("start_send").enter(size_of_val(&data[..]));
+        let pattern = self.pattern(to.into(), tag.into())?;
+        // SAFETY: the `Vec` stays with the request until that ends, or is abandoned or leaked with it.
+        let key = unsafe { self.mailbox().start_send(bytemuck::cast_slice(&data), to, tag) }?;
+        Ok(Request { comm: self.clone(), key: Some(key), pattern, data, capacity: 0 })
     }
 
     /// Starts to receive a message of any length.
     ///
-    /// A message goes to the earliest receive that selects it. Receives advance whenever this rank
-    /// waits or tests in one of these crates, but not during your own calls to MPI.
+    /// A message goes to the earliest receive that selects it. This receive advances whenever this
+    /// rank waits or tests in one of these crates, but not during other code's calls to MPI. For
+    /// that, and for speed, use [`start_receive_into`](Self::start_receive_into).
     ///
     /// # Errors
     /// As for [`send`](Self::send). The request reports those of [`receive`](Self::receive).
+    #[track_caller]
     pub fn start_receive<T: Element>(
         &self,
         from: impl Into<Select<usize>>,
         tag: impl Into<Select<u32>>,
     ) -> Result<Request<T>> {
-        let pattern: Pattern = self.pattern(from.into(), tag.into())?;
-        let (state, peer) = (Rc::new(Cell::new(State::Unmatched)), pattern.source);
-        backlog()?.post(pattern, state.clone());
-        Ok(Request { state, peer, comm: self.clone() })
+        let _span = Site::here("start_receive").enter(0);
+        let pattern = self.pattern(from.into(), tag.into())?;
+        // SAFETY: the room is not bounded.
+        let key = unsafe { self.mailbox().start_receive(pattern, Room::Allocated(allocate::<T>)) }?;
+        let (data, capacity) = (Vec::new(), usize::MAX);
+        Ok(Request { comm: self.clone(), key: Some(key), pattern, data, capacity })
+    }
+
+    /// Starts to receive a message of at most `buffer.len()` elements, as `MPI_Irecv` does. The
+    /// request gives the `Vec` back, cut to the message's length.
+    ///
+    /// MPI has the receive at once, so the message also arrives while this rank is in other code's
+    /// calls to MPI. Only if a pending [`start_receive`](Self::start_receive) could select the same
+    /// message does this one wait its turn, and advance as that one does.
+    ///
+    /// ```
+    /// # fn main() -> std::process::ExitCode { comm_core::run(|world| {
+    /// let (rank, size) = (world.rank(), world.size());
+    /// let receive = world.start_receive_into((rank + size - 1) % size, 0, vec![0.0; 100])?;
+    /// world.send((rank + 1) % size, 0, &[1.5, 2.5][..])?;
+    /// assert_eq!(receive.wait()?.data, [1.5, 2.5]);
+    /// # Ok(()) }) }
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`send`](Self::send). The request reports [`ErrorKind::Length`] for a longer message,
+    /// which is discarded, and the errors of [`receive`](Self::receive).
+    #[track_caller]
+    #[inline]
+    pub fn start_receive_into<T: Element>(
+        &self,
+        from: impl Into<Select<usize>>,
+        tag: impl Into<Select<u32>>,
+        mut buffer: Vec<T>,
+    ) -> Result<Request<T>> {
+        let _span = Site::here("start_receive_into").enter(0);
+        let (pattern, capacity, size) =
+            (self.pattern(from.into(), tag.into())?, buffer.len(), element_size::<T>());
+        let needed = capacity + SPARE.div_ceil(size);
+        buffer.clear();
+        if buffer.capacity() < needed {
+            // Growing would copy what nobody needs.
+            drop(buffer);
+            buffer = try_with_capacity(needed).map_err(|_| no_memory(capacity, size))?;
+        }
+        let room = Room::Bounded(spare(&mut buffer, capacity * size));
+        // SAFETY: the `Vec` has the spare bytes too. It stays with the request until that ends, or
+        // is abandoned or leaked with it.
+        let key = unsafe { self.mailbox().start_receive(pattern, room) }?;
+        Ok(Request { comm: self.clone(), key: Some(key), pattern, data: buffer, capacity })
     }
 }
 
 impl<T: Element> Request<T> {
     /// Whether [`wait`](Self::wait) would return at once.
+    #[track_caller]
     pub fn test(&mut self) -> bool {
-        runtime::progress();
+        let _span = Site::here("Request::test").enter(0);
+        advance_all();
         self.poll()
     }
 
-    fn poll(&mut self) -> bool {
-        let mut state = self.state.take();
-        let over = match &mut state {
-            State::Unmatched => crate::sys::check_alive().map(|()| false),
-            State::Sending(request, _) | State::Receiving(request, ..) => request.test(),
-            State::Done(_) => Ok(true),
-        };
-        let done = over != Ok(false);
-        self.state.set(match (state, over) {
-            (_, Err(cause)) => State::Done(Err(cause)),
-            (State::Sending(_, message), Ok(true)) => State::Done(Ok(message)),
-            (State::Receiving(_, message, landing), Ok(true)) => {
-                // SAFETY: a message of whole elements has filled the landing, and MPI has let go.
-                let data = unsafe { landing.fill(|_| count::<T>(message).map(drop)) };
-                State::Done(data.map(|data| Message {
-                    peer: message.source,
-                    tag: message.tag,
-                    data,
-                }))
-            }
-            (unchanged, Ok(_)) => unchanged,
-        });
-        done
+    #[inline]
+    fn poll(&self) -> bool {
+        self.key.is_none_or(|key| self.comm.mailbox().poll(key))
     }
 
-    fn into_message(self) -> Result<Message<T>> {
-        match self.state.replace(State::Done(Err(crate::sys::finalized()))) {
-            State::Done(outcome) => outcome,
-            _ => unreachable!("the request was polled until it was done"),
+    /// Follows a poll that said it is over.
+    #[inline]
+    fn into_message(mut self) -> Result<Message<T>> {
+        let key = self.key.take().expect("a request is consumed once");
+        let ((ended, allocated), mut data) =
+            (self.comm.mailbox().take(key), std::mem::take(&mut self.data));
+        let Arrival { source: peer, tag, bytes } = match (ended?, self.pattern) {
+            (Ended::Sent, Pattern { source: Some(peer), tag: Some(tag) }) => {
+                return Ok(Message { peer, tag, data });
+            }
+            (Ended::Received(Received::Whole(message)), _)
+                if message.bytes <= self.capacity.saturating_mul(size_of::<T>()) =>
+            {
+                message
+            }
+            (Ended::Received(Received::Whole(message) | Received::Truncated(message)), _) => {
+                let (peer, room) = (message.source, self.capacity);
+                let text =
+                    format!("rank {peer} sent more than the {room} elements that the buffer holds");
+                return Err(error(ErrorKind::Length, text).naming(&[peer]));
+            }
+            // Only the end of MPI cancels a receive that somebody still waits for.
+            _ => return Err(sys::finalized()),
+        };
+        if let Some(allocated) = allocated {
+            data = *allocated.downcast().expect("`allocate` made a `Vec` of these elements");
+        }
+        let len = count::<T>(peer, bytes)?;
+        // SAFETY: MPI has written these bytes and let go of them, and once they are checked they are
+        // `len` valid elements.
+        unsafe {
+            elements::<T>(&*spare(&mut data, bytes))?;
+            data.set_len(len);
+        }
+        Ok(Message { peer, tag, data })
+    }
+
+    #[inline]
+    fn await_end(&self, site: Site) {
+        let (peer, awaiting) = self.comm.mailbox().awaiting(self.pattern);
+        let mut waiter = Waiter::new(site, awaiting);
+        while !self.poll() {
+            waiter.pause(peer);
         }
     }
 
-    fn wait_at(mut self, site: Site) -> Result<Message<T>> {
-        wait_until(site, self.peer, || Ok(self.test()))?;
-        self.into_message()
+    #[inline]
+    fn finish(self, span: &Span) -> Result<Message<T>> {
+        self.await_end(span.site());
+        // A send's bytes were counted at its start.
+        let size = if self.capacity > 0 { size_of::<T>() } else { 0 };
+        self.into_message().inspect(|message| span.add_bytes(|| message.data.len() * size))
     }
 
     /// Waits until the message has been received, or until a send's buffer is free.
@@ -134,7 +208,7 @@ impl<T: Element> Request<T> {
     /// As for [`receive`](Communicator::receive).
     #[track_caller]
     pub fn wait(self) -> Result<Message<T>> {
-        self.wait_at(Site::here("Request::wait"))
+        self.finish(&Site::here("Request::wait").enter(0))
     }
 
     /// Waits for all the requests, and returns their messages in the same order.
@@ -143,11 +217,17 @@ impl<T: Element> Request<T> {
     /// The first error of any request, once all have ended.
     #[track_caller]
     pub fn wait_all(requests: impl IntoIterator<Item = Self>) -> Result<Vec<Message<T>>> {
-        let site = Site::here("Request::wait_all");
         // A lazy iterator has to start every request before we wait for the first.
         let requests: Vec<Self> = requests.into_iter().collect();
-        let outcomes: Vec<_> = requests.into_iter().map(|request| request.wait_at(site)).collect();
-        outcomes.into_iter().collect()
+        let span = Site::here("Request::wait_all").enter(0);
+        let (mut messages, mut failure) = (Vec::with_capacity(requests.len()), None);
+        for request in requests {
+            match request.finish(&span) {
+                Ok(message) => messages.push(message),
+                Err(cause) => drop(failure.get_or_insert(cause)),
+            }
+        }
+        failure.map_or(Ok(messages), Err)
     }
 
     /// Waits for one of the requests and removes it, as [`Vec::remove`] does. Returns the index that
@@ -157,47 +237,29 @@ impl<T: Element> Request<T> {
     /// That request's, which is removed too.
     #[track_caller]
     pub fn wait_any(requests: &mut Vec<Self>) -> Result<Option<(usize, Message<T>)>> {
-        let mut waiter = Waiter::new(Site::here("Request::wait_any"));
-        while let Some(first) = requests.first() {
-            let peer = first.peer;
-            runtime::progress();
-            if let Some(index) = requests.iter_mut().position(Self::poll) {
-                return Ok(Some((index, requests.remove(index).into_message()?)));
-            }
-            waiter.pause(peer);
-        }
-        Ok(None)
+        let span = Site::here("Request::wait_any").enter(0);
+        let Some(first) = requests.first() else { return Ok(None) };
+        let (peer, _) = first.comm.mailbox().awaiting(first.pattern);
+        let is_over = |it: &Self| it.key.is_none_or(|key| it.comm.mailbox().test(key));
+        let index = Waiter::new(span.site(), Awaiting::Message(None)).until_some(peer, || {
+            advance_all();
+            Ok(requests.iter().position(is_over))
+        })?;
+        Ok(Some((index, requests.remove(index).finish(&span)?)))
     }
 }
 
 impl<T: Element> Drop for Request<T> {
+    #[inline]
     fn drop(&mut self) {
-        // With no backlog MPI has ended, and no longer uses the buffer.
-        let Ok(backlog) = backlog() else { return };
-        let comm = self.comm.clone();
-        match self.state.take() {
-            State::Unmatched => backlog.cancel(&*self.state),
-            State::Sending(request, message) => {
-                backlog.adopt(Orphan {
-                    request,
-                    buffer: Box::new((message, comm)),
-                    receiving: false,
-                });
-            }
-            State::Receiving(request, _, landing) => {
-                backlog.adopt(Orphan {
-                    request,
-                    buffer: Box::new((landing, comm)),
-                    receiving: true,
-                });
-            }
-            State::Done(_) => {}
+        if let Some(key) = self.key {
+            self.comm.mailbox().abandon(key, Box::new(std::mem::take(&mut self.data)));
         }
     }
 }
 
 impl<T: Element> fmt::Debug for Request<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Request").field("peer", &self.peer).finish_non_exhaustive()
+        f.debug_struct("Request").field("peer", &self.pattern.source).finish_non_exhaustive()
     }
 }

@@ -10,11 +10,12 @@
 use std::ffi::c_int;
 
 use bytemuck::Pod;
+use mpi::ffi;
 
-use super::comm::Comm;
+use super::comm::{Comm, HasComm};
+use super::constants::in_place;
 use super::datatype::{byte, chunk_limit};
 use super::{int, source, target};
-use crate::Communicator;
 use crate::error::Result;
 
 /// The lengths and offsets, in bytes, of the blocks of a ragged buffer.
@@ -67,54 +68,77 @@ impl Comm {
         unsafe { self.all_gather(bytemuck::bytes_of(&value), output) }?;
         Ok(all)
     }
+
+    /// Every rank's values, back to back. All ranks must pass the same type.
+    pub(crate) unsafe fn all_gather_list<T: Pod>(&self, values: &[T]) -> Result<Vec<T>> {
+        // SAFETY: the caller vouches for the peers.
+        let lengths = unsafe { self.all_gather_value(size_of_val(values)) }?;
+        let mut all = vec![T::zeroed(); lengths.iter().sum::<usize>() / size_of::<T>()];
+        if !all.is_empty() {
+            let blocks = Blocks::new(lengths.into_iter())?;
+            let output: &mut [u8] = bytemuck::cast_slice_mut(&mut all);
+            // SAFETY: all ranks have the same lengths, and the output holds their total.
+            unsafe { all_gather_ragged(self, bytemuck::cast_slice(values), output, &blocks) }?;
+        }
+        Ok(all)
+    }
+
+    /// Replaces each value by its wrapping sum over the ranks.
+    pub(crate) unsafe fn sum_in_place(&self, values: &mut [u64]) -> Result<()> {
+        let (n, to) = (int(values.len())?, target(bytemuck::cast_slice_mut(values)));
+        // SAFETY: the module's contract. The constants are the C library's.
+        unsafe {
+            mpi!(MPI_Allreduce(in_place(), to, n, ffi::RSMPI_UINT64_T, ffi::RSMPI_SUM, self.raw()))
+        }
+    }
 }
 
 /// Broadcasts any number of bytes.
-pub unsafe fn broadcast(comm: &Communicator, root: usize, bytes: *mut [u8]) -> Result<()> {
+pub unsafe fn broadcast(comm: &impl HasComm, root: usize, bytes: *mut [u8]) -> Result<()> {
     // SAFETY: the module's contract.
     unsafe { comm.sys().broadcast(root, bytes) }
 }
 
 /// `MPI_Allgather`.
-pub unsafe fn all_gather(comm: &Communicator, input: *const [u8], output: *mut [u8]) -> Result<()> {
+pub unsafe fn all_gather(comm: &impl HasComm, input: *const [u8], output: *mut [u8]) -> Result<()> {
     // SAFETY: the module's contract.
     unsafe { comm.sys().all_gather(input, output) }
 }
 
 /// `MPI_Gather`.
 pub unsafe fn gather(
-    comm: &Communicator,
+    comm: &impl HasComm,
     root: usize,
     input: *const [u8],
     output: *mut [u8],
 ) -> Result<()> {
     let (n, from, to) = (int(input.len())?, source(input), target(output));
     // SAFETY: the module's contract.
-    unsafe { mpi!(MPI_Gather(from, n, byte(), to, n, byte(), root as c_int, comm.as_raw())) }
+    unsafe { mpi!(MPI_Gather(from, n, byte(), to, n, byte(), root as c_int, comm.sys().raw())) }
 }
 
 /// `MPI_Scatter`.
 pub unsafe fn scatter(
-    comm: &Communicator,
+    comm: &impl HasComm,
     root: usize,
     input: *const [u8],
     output: *mut [u8],
 ) -> Result<()> {
     let (n, from, to) = (int(output.len())?, source(input), target(output));
     // SAFETY: the module's contract.
-    unsafe { mpi!(MPI_Scatter(from, n, byte(), to, n, byte(), root as c_int, comm.as_raw())) }
+    unsafe { mpi!(MPI_Scatter(from, n, byte(), to, n, byte(), root as c_int, comm.sys().raw())) }
 }
 
 /// `MPI_Alltoall`.
-pub unsafe fn all_to_all(comm: &Communicator, input: *const [u8], output: *mut [u8]) -> Result<()> {
-    let (n, from, to) = (int(input.len() / comm.size())?, source(input), target(output));
+pub unsafe fn all_to_all(comm: &impl HasComm, input: *const [u8], output: *mut [u8]) -> Result<()> {
+    let (n, from, to) = (int(input.len() / comm.sys().size)?, source(input), target(output));
     // SAFETY: the module's contract.
-    unsafe { mpi!(MPI_Alltoall(from, n, byte(), to, n, byte(), comm.as_raw())) }
+    unsafe { mpi!(MPI_Alltoall(from, n, byte(), to, n, byte(), comm.sys().raw())) }
 }
 
 /// `MPI_Allgatherv`.
 pub unsafe fn all_gather_ragged(
-    comm: &Communicator,
+    comm: &impl HasComm,
     input: *const [u8],
     output: *mut [u8],
     blocks: &Blocks,
@@ -122,46 +146,46 @@ pub unsafe fn all_gather_ragged(
     let (n, from, to) = (int(input.len())?, source(input), target(output));
     let (counts, offsets) = blocks.arrays();
     // SAFETY: the module's contract.
-    unsafe { mpi!(MPI_Allgatherv(from, n, byte(), to, counts, offsets, byte(), comm.as_raw())) }
+    unsafe { mpi!(MPI_Allgatherv(from, n, byte(), to, counts, offsets, byte(), comm.sys().raw())) }
 }
 
 /// `MPI_Gatherv`.
 pub unsafe fn gather_ragged(
-    comm: &Communicator,
+    comm: &impl HasComm,
     root: usize,
     input: *const [u8],
     output: *mut [u8],
     blocks: &Blocks,
 ) -> Result<()> {
     let (n, from, to) = (int(input.len())?, source(input), target(output));
-    let ((counts, offsets), root, comm) = (blocks.arrays(), root as c_int, comm.as_raw());
+    let ((counts, offsets), root, comm) = (blocks.arrays(), root as c_int, comm.sys().raw());
     // SAFETY: the module's contract.
     unsafe { mpi!(MPI_Gatherv(from, n, byte(), to, counts, offsets, byte(), root, comm)) }
 }
 
 /// `MPI_Scatterv`.
 pub unsafe fn scatter_ragged(
-    comm: &Communicator,
+    comm: &impl HasComm,
     root: usize,
     input: *const [u8],
     blocks: &Blocks,
     output: *mut [u8],
 ) -> Result<()> {
     let (n, from, to) = (int(output.len())?, source(input), target(output));
-    let ((counts, offsets), root, comm) = (blocks.arrays(), root as c_int, comm.as_raw());
+    let ((counts, offsets), root, comm) = (blocks.arrays(), root as c_int, comm.sys().raw());
     // SAFETY: the module's contract.
     unsafe { mpi!(MPI_Scatterv(from, counts, offsets, byte(), to, n, byte(), root, comm)) }
 }
 
 /// `MPI_Alltoallv`.
 pub unsafe fn all_to_all_ragged(
-    comm: &Communicator,
+    comm: &impl HasComm,
     input: *const [u8],
     sent: &Blocks,
     output: *mut [u8],
     received: &Blocks,
 ) -> Result<()> {
-    let (from, to, comm) = (source(input), target(output), comm.as_raw());
+    let (from, to, comm) = (source(input), target(output), comm.sys().raw());
     let (out, back) = (sent.arrays(), received.arrays());
     // SAFETY: the module's contract.
     unsafe { mpi!(MPI_Alltoallv(from, out.0, out.1, byte(), to, back.0, back.1, byte(), comm)) }

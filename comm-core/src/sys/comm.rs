@@ -14,11 +14,23 @@ use crate::error::{ErrorKind, Result, error};
 /// The functions that make one from another are collective. They are safe because MPI sizes their
 /// messages itself.
 #[derive(Debug)]
-pub(crate) struct Comm {
+pub struct Comm {
     raw: MPI_Comm,
     pub(crate) rank: usize,
     pub(crate) size: usize,
     not_send: PhantomData<*mut ()>,
+}
+
+/// What a collective wrapper runs on.
+pub trait HasComm {
+    #[doc(hidden)]
+    fn sys(&self) -> &Comm;
+}
+
+impl HasComm for Comm {
+    fn sys(&self) -> &Comm {
+        self
+    }
 }
 
 /// # Safety
@@ -120,30 +132,12 @@ impl Comm {
         grid.map(everyone_gets_one)
     }
 
-    /// Whether every process of `other` is in this communicator. Local.
-    pub(crate) fn includes(&self, other: &Self) -> Result<bool> {
-        let mut outside = 0;
-        // SAFETY: both communicators are live, and each group is freed once, after its last use.
-        unsafe {
-            let [mut ours, mut theirs, mut rest] = [ffi::RSMPI_GROUP_NULL; 3];
-            mpi!(MPI_Comm_group(self.raw, &mut ours))?;
-            mpi!(MPI_Comm_group(other.raw, &mut theirs))?;
-            mpi!(MPI_Group_difference(theirs, ours, &mut rest))?;
-            mpi!(MPI_Group_size(rest, &mut outside))?;
-            for mut group in [ours, theirs, rest] {
-                if group != ffi::RSMPI_GROUP_EMPTY {
-                    mpi!(MPI_Group_free(&mut group))?;
-                }
-            }
-        }
-        Ok(outside == 0)
-    }
-
     pub(crate) fn start_barrier(&self) -> Result<Request> {
         // SAFETY: our handle is live.
         unsafe { Request::barrier(self.raw) }
     }
 
+    #[inline]
     pub(crate) fn raw(&self) -> MPI_Comm {
         self.raw
     }

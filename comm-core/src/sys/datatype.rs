@@ -11,7 +11,8 @@ use crate::error::Result;
 
 static CHUNK_LIMIT: AtomicUsize = AtomicUsize::new(1 << 30);
 
-/// The most bytes that one count, displacement or total given to MPI may stand for.
+/// The most bytes that one count, displacement or total given to MPI may stand for, and that one
+/// of our own messages holds: some networks refuse a message of 2 GiB.
 #[inline]
 pub fn chunk_limit() -> usize {
     CHUNK_LIMIT.load(Relaxed)
@@ -60,6 +61,7 @@ impl Strided {
 #[derive(Debug)]
 pub(crate) struct Datatype(MPI_Datatype, PhantomData<*mut ()>);
 
+#[inline]
 pub(super) fn byte() -> MPI_Datatype {
     // SAFETY: a constant of the C library.
     unsafe { ffi::RSMPI_UINT8_T }
@@ -137,6 +139,13 @@ impl Datatype {
             }
         }
         if parts.is_empty() { Ok(None) } else { Self::join(&parts).map(Some) }
+    }
+
+    /// `len` bytes, at least one, then a gap, then one more byte: `len + 2` bytes of memory in all.
+    /// Open MPI stops at the end of such a receive, where it would overrun a contiguous one.
+    pub(super) fn with_gap(len: usize) -> Result<Self> {
+        assert!(len > 0);
+        Self::join(&[(0, Self::run(len)?), (len + 1, Self::contiguous(1)?)])
     }
 
     pub(super) fn raw(&self) -> MPI_Datatype {

@@ -1,4 +1,4 @@
-//! Thin wrappers around `mpi::ffi`: the only code that calls MPI.
+//! Thin wrappers around `mpi::ffi`: the only code that calls MPI once it has started.
 //!
 //! They check return codes, and refuse to call a library that has been finalised. Calls that name no
 //! communicator of ours (datatypes, operations, groups) use the program's own error handler, which by
@@ -14,9 +14,12 @@ macro_rules! mpi {
     };
 }
 
+pub(crate) mod bounded;
 pub mod collective;
 pub(crate) mod comm;
+mod constants;
 pub(crate) mod datatype;
+pub(crate) mod exit;
 pub(crate) mod p2p;
 pub mod reduction;
 pub(crate) mod window;
@@ -28,9 +31,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use mpi::ffi;
 
 use crate::error::{Error, ErrorKind, Result, error};
+pub(crate) use constants::is_mpich;
 
-/// Chooses the constants that the bindings lack. MPICH's handles are integers, Open MPI's pointers.
-const MPICH_FAMILY: bool = size_of::<ffi::MPI_Comm>() == size_of::<c_int>();
 const _: () = assert!(size_of::<usize>() == 8, "only 64-bit targets are supported");
 
 /// Why MPI may not be called: `FINALIZED`, or the number of users' operations that it is running.
@@ -46,8 +48,8 @@ pub(crate) fn check_alive() -> Result<()> {
 fn barred() -> Error {
     if BARRED.load(Relaxed) != FINALIZED {
         // Not an error to return: a request that fails lets go of its buffer.
-        crate::runtime::report("used a communicator or plan within a reduction's closure");
-        crate::runtime::end_job(1);
+        exit::report("used a communicator or plan within a reduction's closure");
+        exit::end_job(1);
     }
     finalized()
 }
@@ -55,7 +57,7 @@ fn barred() -> Error {
 /// Runs a user's operation for MPI, which must not be entered again meanwhile.
 fn called_back(operation: impl FnOnce()) {
     BARRED.fetch_add(1, Relaxed);
-    crate::runtime::abort_on_panic(operation);
+    exit::abort_on_panic(operation);
     BARRED.fetch_sub(1, Relaxed);
 }
 
@@ -94,10 +96,12 @@ fn int(value: usize) -> Result<c_int> {
 /// refuses a send and a receive buffer with one address.
 static NOWHERE: [u128; 2] = [0; 2];
 
+#[inline]
 fn source(bytes: *const [u8]) -> *const c_void {
     if bytes.is_empty() { ptr::from_ref(&NOWHERE[0]).cast() } else { bytes.cast() }
 }
 
+#[inline]
 fn target(bytes: *mut [u8]) -> *mut c_void {
     if bytes.is_empty() { ptr::from_ref(&NOWHERE[1]).cast_mut().cast() } else { bytes.cast() }
 }
@@ -157,7 +161,7 @@ pub(crate) fn at_finalize(clean_up: fn()) -> Result<()> {
     extern "C" fn deleted(_: ffi::MPI_Comm, _: c_int, value: *mut c_void, _: *mut c_void) -> c_int {
         // SAFETY: the attribute's value is the function pointer stored below.
         let clean_up = unsafe { std::mem::transmute::<*mut c_void, fn()>(value) };
-        crate::runtime::abort_on_panic(clean_up);
+        exit::abort_on_panic(clean_up);
         BARRED.store(FINALIZED, Relaxed);
         0
     }
@@ -181,13 +185,4 @@ pub(crate) fn at_finalize(clean_up: fn()) -> Result<()> {
         mpi!(MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, clean_up as *mut c_void))?;
         mpi!(MPI_Comm_free_keyval(&mut key))
     }
-}
-
-/// Ends every process of the job.
-pub(crate) fn abort(status: u8) -> ! {
-    if mpi::environment::is_initialized() && !mpi::environment::is_finalized() {
-        // SAFETY: MPI is running, and the call takes no pointer.
-        unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, status.into()) };
-    }
-    std::process::exit(status.into())
 }

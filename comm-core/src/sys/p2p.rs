@@ -18,15 +18,71 @@ pub(crate) struct Arrival {
     pub(crate) bytes: usize,
 }
 
+impl Arrival {
+    #[inline]
+    fn of(status: &MPI_Status) -> Result<Self> {
+        let mut count = 0;
+        // SAFETY: each call reads a status and writes one integer.
+        let bytes = unsafe {
+            mpi!(MPI_Get_count(status, byte(), &mut count))?;
+            let mut bytes = count.into();
+            if count < 0 {
+                mpi!(MPI_Get_elements_x(status, byte(), &mut bytes))?;
+            }
+            bytes as usize
+        };
+        Ok(Self { source: status.MPI_SOURCE as usize, tag: status.MPI_TAG as u32, bytes })
+    }
+}
+
+/// The messages that a receive selects, where `None` means any.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Pattern {
+    pub(crate) source: Option<usize>,
+    pub(crate) tag: Option<u32>,
+}
+
+impl Pattern {
+    pub(crate) const ANY: Self = Self { source: None, tag: None };
+
+    #[inline]
+    pub(crate) fn exactly(source: usize, tag: u32) -> Self {
+        Self { source: Some(source), tag: Some(tag) }
+    }
+
+    #[inline]
+    pub(crate) fn tagged(tag: u32) -> Self {
+        Self { source: None, tag: Some(tag) }
+    }
+
+    /// Whether some message suits both.
+    pub(crate) fn overlaps(self, other: Self) -> bool {
+        self.source.zip(other.source).is_none_or(|(ours, theirs)| ours == theirs)
+            && self.tag.zip(other.tag).is_none_or(|(ours, theirs)| ours == theirs)
+    }
+
+    #[inline]
+    fn raw(self) -> (c_int, c_int) {
+        // SAFETY: constants of the C library.
+        let (any_source, any_tag) = unsafe { (ffi::RSMPI_ANY_SOURCE, ffi::RSMPI_ANY_TAG) };
+        (
+            self.source.map_or(any_source, |rank| rank as c_int),
+            self.tag.map_or(any_tag, |tag| tag as c_int),
+        )
+    }
+}
+
 /// An operation in flight. Dropping it does not stop MPI from using the buffer.
 #[derive(Debug)]
 pub(crate) struct Request {
     raw: MPI_Request,
     status: MPI_Status,
     done: bool,
+    cancelling: bool,
     not_send: PhantomData<*mut ()>,
 }
 
+#[inline]
 fn blank_status() -> MPI_Status {
     // SAFETY: a status is a C struct of integers.
     unsafe { std::mem::zeroed() }
@@ -38,7 +94,13 @@ impl Request {
         // SAFETY: a constant of the C library.
         let mut raw = unsafe { ffi::RSMPI_REQUEST_NULL };
         start(&mut raw)?;
-        Ok(Self { raw, status: blank_status(), done: false, not_send: PhantomData })
+        Ok(Self {
+            raw,
+            status: blank_status(),
+            done: false,
+            cancelling: false,
+            not_send: PhantomData,
+        })
     }
 
     /// # Safety
@@ -61,10 +123,37 @@ impl Request {
         Ok(self.done)
     }
 
-    /// The length of the message that a finished receive got.
+    /// `test`, for a receive that may be shorter than its message. Returns MPI's code.
     #[inline]
-    pub(crate) fn bytes(&self, layout: Option<&Datatype>) -> Result<usize> {
-        bytes(&self.status, layout)
+    pub(super) fn test_unchecked(&mut self) -> Result<Option<c_int>> {
+        super::check_alive()?;
+        let (mut flag, mut code) = (0, 0);
+        if !self.done {
+            // SAFETY: the request is active, and whoever started it keeps its buffer alive.
+            code = unsafe { ffi::MPI_Test(&mut self.raw, &mut flag, &mut self.status) };
+            self.done = flag != 0 || code != 0;
+        }
+        Ok(self.done.then_some(code))
+    }
+
+    /// The message that a finished receive got, unless it was cancelled.
+    #[inline]
+    pub(crate) fn arrival(&self) -> Result<Option<Arrival>> {
+        let mut cancelled = 0;
+        if self.cancelling {
+            // SAFETY: the call reads a status and writes a flag.
+            unsafe { mpi!(MPI_Test_cancelled(&self.status, &mut cancelled)) }?;
+        }
+        (cancelled == 0).then(|| Arrival::of(&self.status)).transpose()
+    }
+
+    /// Ends a receive that no message has matched. It must still be tested until it is over.
+    pub(crate) fn cancel(&mut self) -> Result<()> {
+        if self.done || std::mem::replace(&mut self.cancelling, true) {
+            return Ok(());
+        }
+        // SAFETY: the request is active.
+        unsafe { mpi!(MPI_Cancel(&mut self.raw)) }
     }
 
     /// Leaves the operation to MPI, which may use its buffer until the process ends.
@@ -74,15 +163,6 @@ impl Request {
             let _ = unsafe { mpi!(MPI_Request_free(&mut self.raw)) };
         }
     }
-}
-
-#[inline]
-fn bytes(status: &MPI_Status, layout: Option<&Datatype>) -> Result<usize> {
-    let mut count = 0;
-    let datatype = layout.map_or(byte(), Datatype::raw);
-    // SAFETY: the datatype is live, and the call reads a status and writes one integer.
-    unsafe { mpi!(MPI_Get_elements_x(status, datatype, &mut count)) }?;
-    Ok(count as usize)
 }
 
 impl Comm {
@@ -136,10 +216,9 @@ impl Comm {
         &self,
         bytes: *mut [u8],
         layout: Option<&Datatype>,
-        from: usize,
-        tag: u32,
+        pattern: Pattern,
     ) -> Result<Request> {
-        let (start, from, tag) = (target(bytes), from as c_int, tag as c_int);
+        let (start, (from, tag)) = (target(bytes), pattern.raw());
         Request::start(|request| {
             // SAFETY: the caller vouches for the buffer and the message's length.
             described(bytes.len(), layout, |count, datatype| unsafe {
@@ -148,20 +227,19 @@ impl Comm {
         })
     }
 
-    /// The first waiting message from a rank with a tag, where `None` means any. Only one thread
-    /// uses the communicator, so the next receive with that source and tag gets this very message.
-    pub(crate) fn probe(&self, from: Option<usize>, tag: Option<u32>) -> Result<Option<Arrival>> {
-        let (mut found, mut status) = (0, blank_status());
+    /// The first waiting message that suits `pattern`. Only one thread uses the communicator, so
+    /// the next receive with its source and tag gets this very message.
+    #[inline]
+    pub(crate) fn probe(&self, pattern: Pattern) -> Result<Option<Arrival>> {
+        let (mut found, mut status, (from, tag)) = (0, blank_status(), pattern.raw());
         // SAFETY: our handle is live, and the call writes a flag and a status.
-        unsafe {
-            let from = from.map_or(ffi::RSMPI_ANY_SOURCE, |rank| rank as c_int);
-            let tag = tag.map_or(ffi::RSMPI_ANY_TAG, |tag| tag as c_int);
-            mpi!(MPI_Iprobe(from, tag, self.raw(), &mut found, &mut status))?;
-        }
-        if found == 0 {
-            return Ok(None);
-        }
-        let (source, tag) = (status.MPI_SOURCE as usize, status.MPI_TAG as u32);
-        Ok(Some(Arrival { source, tag, bytes: bytes(&status, None)? }))
+        unsafe { mpi!(MPI_Iprobe(from, tag, self.raw(), &mut found, &mut status)) }?;
+        (found != 0).then(|| Arrival::of(&status)).transpose()
+    }
+
+    /// `probe`, for when a miss must mean that the message has not come: MPI may look at its queue
+    /// before it looks at the network.
+    pub(crate) fn holds(&self, pattern: Pattern) -> Result<bool> {
+        Ok(self.probe(pattern)?.is_some() || self.probe(pattern)?.is_some())
     }
 }

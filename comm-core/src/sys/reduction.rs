@@ -8,12 +8,13 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use bytemuck::checked;
 use mpi::ffi::{self, MPI_Datatype, MPI_Op};
 
+use super::comm::HasComm;
+use super::constants::in_place;
 use super::datatype::{Datatype, chunk_limit};
+use super::exit::or_abort;
 use super::{called_back, int, source, target};
-use crate::Communicator;
 use crate::element::{Element, element_size, invalid_value};
 use crate::error::Result;
-use crate::runtime::or_abort;
 
 /// Which ranks get what.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,11 +105,6 @@ impl Drop for CustomOp {
     }
 }
 
-/// `MPI_IN_PLACE`.
-fn in_place() -> *const c_void {
-    ptr::without_provenance(if super::MPICH_FAMILY { usize::MAX } else { 1 })
-}
-
 /// Reduces any number of elements, in chunks. With no `input`, `output` is the input too.
 ///
 /// # Safety
@@ -116,13 +112,13 @@ fn in_place() -> *const c_void {
 /// `output` must be writable. It is as long as the input, except that `Scatter` gives each rank its
 /// share and that it is empty where the pattern gives no result. `Root` and `Scatter` need an input.
 pub unsafe fn reduce<T: Element>(
-    comm: &Communicator,
+    comm: &impl HasComm,
     pattern: Pattern,
     operation: &Operation<'_, T>,
     input: Option<&[T]>,
     output: *mut [u8],
 ) -> Result<()> {
-    let size = element_size::<T>();
+    let (comm, size) = (comm.sys(), element_size::<T>());
     let mut owned = None;
     // SAFETY: the constants are the C library's, and the callback has MPI's signature.
     let (op, datatype, unit) = unsafe {
@@ -141,7 +137,7 @@ pub unsafe fn reduce<T: Element>(
         }
     };
     let input = input.map(bytemuck::cast_slice::<T, u8>);
-    let (raw, chunk) = (comm.as_raw(), (chunk_limit() / size).max(1) * size);
+    let (raw, chunk) = (comm.raw(), (chunk_limit() / size).max(1) * size);
 
     let chunked = |pattern, input: Option<&[u8]>, output: *mut [u8]| {
         let len = input.map_or(output.len(), <[u8]>::len);
@@ -159,7 +155,7 @@ pub unsafe fn reduce<T: Element>(
                     Pattern::Scan => mpi!(MPI_Scan(from, to, n, datatype, op, raw)),
                     Pattern::ExclusiveScan => mpi!(MPI_Exscan(from, to, n, datatype, op, raw)),
                     Pattern::Scatter => {
-                        let share = n / comm.size() as c_int;
+                        let share = n / comm.size as c_int;
                         mpi!(MPI_Reduce_scatter_block(from, to, share, datatype, op, raw))
                     }
                 }
@@ -170,7 +166,7 @@ pub unsafe fn reduce<T: Element>(
         // Chunks of the input would not be chunks of each share, so reduce share by share.
         Some(input) if pattern == Pattern::Scatter && input.len() > chunk => {
             input.chunks(output.len()).enumerate().try_for_each(|(root, share)| {
-                let len = if root == comm.rank() { output.len() } else { 0 };
+                let len = if root == comm.rank { output.len() } else { 0 };
                 let output = ptr::slice_from_raw_parts_mut(output.cast(), len);
                 chunked(Pattern::Root(root), Some(share), output)
             })

@@ -8,9 +8,6 @@ use mpi::ffi::{self, MPI_Aint, MPI_Win};
 use super::comm::Comm;
 use crate::error::{ErrorKind, Result, error};
 
-/// `MPI_WIN_UNIFIED`, which MPICH's bindings have under another name.
-const UNIFIED: c_int = if super::MPICH_FAMILY { 2 } else { 0 };
-
 /// One segment per rank of a node. Freeing waits for all of them, so dropping does not free.
 #[derive(Debug)]
 pub(crate) struct Window(MPI_Win);
@@ -41,7 +38,7 @@ impl Window {
         let unified = unsafe {
             let key = ffi::MPI_WIN_MODEL as c_int;
             mpi!(MPI_Win_get_attr(self.0, key, (&raw mut model).cast(), &mut found))?;
-            found != 0 && *model == UNIFIED
+            found != 0 && *model == super::constants::win_unified()
         };
         if unified { Ok(self) } else { Err(error(ErrorKind::Mpi, "the window is not unified")) }
     }

@@ -6,6 +6,7 @@ mod kernel;
 mod local;
 mod total;
 
+use std::cell::RefMut;
 use std::fmt;
 
 use comm_collectives::op::Sum;
@@ -15,7 +16,7 @@ use comm_core::{Communicator, ErrorKind, Result};
 
 use crate::batch::{Batch, Plan};
 use crate::engine::Engine;
-use crate::round::{DEFAULT_CAPACITY, Round, check_capacity};
+use crate::round::{DEFAULT_CAPACITY, Round, Values, check_capacity};
 use crate::simd::Backend;
 use crate::{Float, Rows, Terms};
 pub use accumulator::Accumulator;
@@ -37,15 +38,16 @@ const MIN_ELEMENTS_PER_ROUND: usize = 64;
 /// ```
 /// use comm_reproducible::{ExactSum, run};
 ///
+/// # fn main() -> std::process::ExitCode {
 /// run(|world| {
 ///     let mut exact = ExactSum::new(world)?;
 ///     assert_eq!(exact.sum(&[1e16, 1.0, -1e16, 1.0])?, 2.0 * world.size() as f64);
 ///     Ok(())
-/// });
+/// })
+/// # }
 /// ```
 pub struct ExactSum<T> {
-    round: Round,
-    totals: Totals,
+    round: Round<Totals>,
     results: Vec<T>,
     engine: Engine,
 }
@@ -70,15 +72,18 @@ impl<T: Float> ExactSum<T> {
     #[track_caller]
     pub fn with_capacity(comm: &Communicator, capacity: usize) -> Result<Self> {
         let site = Site::here("exact sum plan");
+        let _span = site.enter(0);
         let call = Call::new(site).element::<T>().number("capacity", capacity);
         let room = capacity.max(MIN_ELEMENTS_PER_ROUND);
         let buffers = check_capacity(capacity)
             .and_then(|()| Ok((try_vec(room, Total::EMPTY)?, try_with_capacity(capacity)?)));
         let (totals, results) = agree(comm, &call, buffers)?;
         let steps = fewest_rounds(comm.rank(), comm.size());
+        let totals = Totals { totals, count: 0 };
         Ok(Self {
-            round: Round::connect(comm, site, capacity, steps, |_| room * Total::MAX_BYTES)?,
-            totals: Totals { totals, count: 0 },
+            round: Round::connect(comm, site, capacity, steps, totals, |_, _| {
+                room * Total::MAX_BYTES
+            })?,
             results,
             engine: Engine::new(Backend::fastest()),
         })
@@ -130,12 +135,13 @@ impl<T: Float> ExactSum<T> {
     /// Sums all that went into each rank's `accumulator`. Collective.
     ///
     /// ```
+    /// # fn main() -> std::process::ExitCode {
     /// # comm_reproducible::run(|world| {
     /// let mut exact = comm_reproducible::ExactSum::new(world)?;
     /// let particles = [(2.0, 3.0), (1.0, 4.0)];
     /// let energy = exact.total(&particles.iter().map(|(m, v)| 0.5 * m * v * v).collect())?;
     /// # assert_eq!(energy, 17.0);
-    /// # Ok(()) });
+    /// # Ok(()) }) }
     /// ```
     ///
     /// # Errors
@@ -197,54 +203,67 @@ impl<T: Float> ExactSum<T> {
         fill: impl Fn(&mut Total, usize, T),
     ) -> Result<()> {
         let call = Call::new(site).element::<T>().number("count", sums.len());
-        let room = self.totals.totals.len();
+        let (_span, room) = (site.enter(size_of_val(sums)), self.totals().totals.len());
         // An empty slice still takes one round, to compare the lengths.
         for first in (0..sums.len().max(1)).step_by(room) {
             let end = sums.len().min(first + room);
             self.reset(site)?;
-            (first..end).for_each(|index| fill(self.totals.push(), index, sums[index]));
-            self.round.begin(call, local.clone());
-            self.round.finish(site, &mut &mut self.totals)?;
+            let mut totals = self.totals();
+            (first..end).for_each(|index| fill(totals.push(), index, sums[index]));
+            drop(totals);
+            self.round.begin(call, None, local.clone());
+            self.round.settle(site)?;
+            self.round.outcome()?;
             let part = sums[first..end].iter_mut();
-            part.zip(self.totals.used()).for_each(|(sum, total)| *sum = total.round());
+            part.zip(self.totals().used()).for_each(|(sum, total)| *sum = total.round());
         }
         Ok(())
     }
 
+    /// Only between rounds.
+    #[inline]
+    fn totals(&self) -> RefMut<'_, Totals> {
+        self.round.values()
+    }
+
     pub(crate) fn push_accumulator(&mut self, accumulator: &Accumulator<T>) {
-        self.totals.push().clone_from(&accumulator.total);
+        self.totals().push().clone_from(&accumulator.total);
     }
 }
 
 impl<T: Float> Plan<T, Sum> for ExactSum<T> {
     const NAME: &str = "exact sum";
     const OPERATION: &str = "sum";
+    const KEEPS_OPERATION: bool = true;
 
-    fn round(&mut self) -> &mut Round {
-        &mut self.round
+    type Values = Totals;
+
+    #[inline]
+    fn round(&self) -> &Round<Totals> {
+        &self.round
     }
 
     #[inline]
     fn reset(&mut self, site: Site) -> Result<()> {
-        self.round.settle(site, &mut &mut self.totals)?;
-        self.totals.count = 0;
+        self.round.settle(site)?;
+        self.totals().count = 0;
         Ok(())
     }
 
     #[inline]
     fn push<Form>(&mut self, _: &Sum, terms: impl Terms<T, Form>) -> Result<()> {
-        terms.feed(Local { total: self.totals.push(), engine: &self.engine })
+        terms.feed(Local { total: self.totals().push(), engine: &self.engine })
     }
 
     #[inline]
-    fn split<'a>(&'a mut self, _: &'a Sum) -> (&'a mut Round, impl Partial) {
-        (&mut self.round, &mut self.totals)
+    fn partial<'a>(totals: &'a mut Totals, _: &'a Sum) -> impl Partial {
+        totals
     }
 
     #[inline]
     fn results(&mut self) -> Result<&[T]> {
         self.results.clear();
-        self.results.extend(self.totals.used().map(Total::round::<T>));
+        self.results.extend(self.round.values().used().map(Total::round::<T>));
         Ok(&self.results)
     }
 }
@@ -256,7 +275,8 @@ impl<T> fmt::Debug for ExactSum<T> {
 }
 
 /// The sums of one round.
-struct Totals {
+#[derive(Debug)]
+pub struct Totals {
     totals: Vec<Total>,
     count: usize,
 }
@@ -273,6 +293,13 @@ impl Totals {
     #[inline]
     fn used(&mut self) -> impl Iterator<Item = &mut Total> {
         self.totals[..self.count].iter_mut()
+    }
+}
+
+impl Values for Totals {
+    #[inline]
+    fn detached(&mut self) -> impl Partial {
+        self
     }
 }
 

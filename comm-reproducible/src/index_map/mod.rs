@@ -40,6 +40,7 @@ impl IndexMap {
     #[track_caller]
     pub fn from_local_len(comm: &Communicator, len: usize) -> Result<Self> {
         let call = Call::new(Site::here("index map from local lengths"));
+        let _span = call.site().enter(0);
         agree(comm, &call, Ok(()))?;
         let lengths = comm.all_gather(&(len as u64))?;
         Self::from_claims(comm, &call, describe::lengths(lengths.into_iter()))
@@ -67,6 +68,7 @@ impl IndexMap {
         ranges: impl IntoIterator<Item = Range<impl GlobalIndex>>,
     ) -> Result<Self> {
         let call = Call::new(Site::here("index map from local ranges"));
+        let _span = call.site().enter(0);
         let mine = agree(comm, &call, describe::ranges(comm.rank(), ranges))?;
         layout::check_count(comm.all_reduce(&(mine.len() as u64), Sum)?)?;
         let all = comm.all_gather_ragged(&mine)?;
@@ -87,6 +89,7 @@ impl IndexMap {
         displacements: &[I],
     ) -> Result<Self> {
         let call = Call::new(Site::here("index map from counts"));
+        let _span = call.site().enter(0);
         Self::from_copies(comm, &call, describe::counts(comm.size(), counts, displacements))
     }
 
@@ -107,6 +110,7 @@ impl IndexMap {
         starts: impl IntoIterator<Item = (impl GlobalIndex, usize)>,
     ) -> Result<Self> {
         let call = Call::new(Site::here("index map from start indices"));
+        let _span = call.site().enter(0);
         Self::from_copies(comm, &call, describe::starts(comm.size(), starts))
     }
 
@@ -120,6 +124,7 @@ impl IndexMap {
     pub fn even(comm: &Communicator, global_len: u64) -> Result<Self> {
         let call =
             Call::new(Site::here("even index map")).number("global length", global_len as usize);
+        let _span = call.site().enter(0);
         Self::from_claims(comm, &call, describe::even(comm.size(), global_len))
     }
 
@@ -133,6 +138,7 @@ impl IndexMap {
         let call = Call::new(Site::here("block-cyclic index map"))
             .number("global length", global_len as usize)
             .number("block length", block_len as usize);
+        let _span = call.site().enter(0);
         Self::from_claims(comm, &call, describe::block_cyclic(comm.size(), global_len, block_len))
     }
 

@@ -6,37 +6,44 @@ use comm_core::{Element, ErrorKind, Result};
 
 use super::local::STACK_SLACK;
 use super::schedule::{Schedule, Slot};
+use crate::round::Values;
 
-/// A message that is longer than its values by this much ends with the number of a rank that
-/// could not combine them, having lost its closure with an abandoned round.
-const SPOILT_BYTES: usize = size_of::<u64>();
+/// Ends every message: the number of a rank that could not combine the values, having lost its
+/// closure with an abandoned round, or `INTACT`.
+type Trailer = [u8; 8];
+const INTACT: u64 = u64::MAX;
 
-pub(super) struct Lists<T> {
+#[derive(Debug)]
+pub struct Lists<T> {
     pub(super) schedule: Schedule,
     /// One for each reduction that a batch may hold, each with room for all the schedule's slots.
     lists: Vec<Vec<T>>,
     count: usize,
     spoilt_by: Option<u64>,
+    rank: u64,
+    /// The operation of the latest round, if it can be kept.
+    detached: Option<fn(T, T) -> T>,
 }
 
 impl<T: Element> Lists<T> {
-    pub(super) fn new(schedule: Schedule, capacity: usize) -> Result<Self> {
+    pub(super) fn new(schedule: Schedule, capacity: usize, rank: usize) -> Result<Self> {
         let slots = schedule.slots + STACK_SLACK;
         // The system may grant many allocations that it would refuse as one.
         try_with_capacity::<T>(slots.saturating_mul(capacity))?;
         let lists = (0..capacity).map(|_| try_with_capacity(slots)).collect::<Result<_>>()?;
-        Ok(Self { schedule, lists, count: 0, spoilt_by: None })
+        Ok(Self { schedule, lists, count: 0, spoilt_by: None, rank: rank as u64, detached: None })
     }
 
     /// The longest message of a step, either way. It does not overflow, since the lists fit in memory.
     pub(super) fn message_bytes(&self, step: usize) -> usize {
         let stage = &self.schedule.stages[step];
-        stage.send.len().max(stage.receive) * self.lists.len() * size_of::<T>() + SPOILT_BYTES
+        stage.send.len().max(stage.receive) * self.lists.len() * size_of::<T>()
+            + size_of::<Trailer>()
     }
 
     #[inline]
-    pub(super) fn clear(&mut self) {
-        (self.count, self.spoilt_by) = (0, None);
+    pub(super) fn clear(&mut self, detached: Option<fn(T, T) -> T>) {
+        (self.count, self.spoilt_by, self.detached) = (0, None, detached);
     }
 
     /// Adds a reduction to the batch. `fill` appends the values of the local blocks.
@@ -76,53 +83,63 @@ fn combine<T: Copy>(list: &mut Vec<T>, pairs: &[[Slot; 2]], op: &impl Fn(T, T) -
     *list = values;
 }
 
+impl<T: Element> Values for Lists<T> {
+    #[inline]
+    fn detached(&mut self) -> impl Partial {
+        Merging { op: self.detached, lists: self }
+    }
+}
+
 /// The lists, joined with an operation for the length of a call.
 pub(super) struct Merging<'a, T, F> {
     pub(super) lists: &'a mut Lists<T>,
-    /// The operation, or this rank's number if it has been lost.
-    pub(super) op: Result<F, usize>,
+    /// The operation, unless it has been lost.
+    pub(super) op: Option<F>,
 }
 
 impl<T: Element, F: Fn(T, T) -> T> Partial for Merging<'_, T, F> {
     fn write(&mut self, step: usize, out: &mut [u8]) -> usize {
-        let Lists { schedule, lists, count, spoilt_by } = &*self.lists;
+        let Lists { schedule, lists, count, spoilt_by, .. } = &*self.lists;
         let (send, size) = (&schedule.stages[step].send, size_of::<T>());
         let bytes = send.len() * size;
-        if let Some(rank) = spoilt_by {
-            out[count * bytes..][..SPOILT_BYTES].copy_from_slice(&rank.to_ne_bytes());
-            return count * bytes + SPOILT_BYTES;
-        }
-        for (number, list) in lists[..*count].iter().enumerate() {
+        let intact = if spoilt_by.is_none() { *count } else { 0 };
+        for (number, list) in lists[..intact].iter().enumerate() {
             let places = out[number * bytes..][..bytes].chunks_exact_mut(size);
             for (place, &slot) in places.zip(send) {
                 place.copy_from_slice(bytemuck::bytes_of(&list[slot as usize]));
             }
         }
-        count * bytes
+        let trailer: Trailer = spoilt_by.unwrap_or(INTACT).to_ne_bytes();
+        out[intact * bytes..][..trailer.len()].copy_from_slice(&trailer);
+        intact * bytes + trailer.len()
     }
 
     fn read(&mut self, step: usize, _: Merge, message: &[u8]) -> Result<()> {
-        let Lists { schedule, lists, count, spoilt_by } = &mut *self.lists;
+        let Lists { schedule, lists, count, spoilt_by, rank, .. } = &mut *self.lists;
         let stage = &schedule.stages[step];
         let expected = *count * stage.receive * size_of::<T>();
-        if message.len() != expected {
-            let Some(Ok(rank)) = message.get(expected..).map(TryInto::try_into) else {
-                let message = format!("a peer sent {} bytes, not {expected}", message.len());
+        let parts =
+            message.split_last_chunk().map(|(values, &it)| (values, u64::from_ne_bytes(it)));
+        let message = match parts {
+            Some((values, INTACT)) if values.len() == expected => values,
+            Some(([], rank)) if rank != INTACT => {
+                *spoilt_by = Some(rank);
+                &[]
+            }
+            _ => {
+                let message = format!("a peer sent {} bytes for {expected}", message.len());
                 return Err(error(ErrorKind::InvalidData, message));
-            };
-            *spoilt_by = Some(u64::from_ne_bytes(rank));
-        }
-        if let Err(rank) = self.op
-            && !stage.combine.is_empty()
-        {
-            spoilt_by.get_or_insert(rank as u64);
+            }
+        };
+        if self.op.is_none() && !stage.combine.is_empty() {
+            spoilt_by.get_or_insert(*rank);
         }
         if spoilt_by.is_some() || stage.receive == 0 {
             return Ok(());
         }
         for (list, values) in lists.iter_mut().zip(elements(message)?.chunks(stage.receive)) {
             list.extend_from_slice(values);
-            if let Ok(op) = &self.op {
+            if let Some(op) = &self.op {
                 combine(list, &stage.combine, op);
             }
         }

@@ -32,6 +32,7 @@ use schedule::Schedule;
 /// ```
 /// use comm_reproducible::{IndexMap, TreeReduce, run};
 ///
+/// # fn main() -> std::process::ExitCode {
 /// run(|world| {
 ///     let all = [5.0, 2.0, 3.0, 1.0, 7.0];
 ///     let indices = IndexMap::even(world, 5)?;
@@ -41,16 +42,14 @@ use schedule::Schedule;
 ///     assert_eq!(tree.sum(&x)?, 18.0);
 ///     assert_eq!(tree.reduce(&x, |left, right| left - right)?, Some(-6.0));
 ///     Ok(())
-/// });
+/// })
+/// # }
 /// ```
 pub struct TreeReduce<T> {
     map: IndexMap,
     local_len: usize,
-    round: Round,
-    lists: Lists<T>,
+    round: Round<Lists<T>>,
     results: Vec<T>,
-    /// The operation of the latest round, if it can be kept.
-    detached: Option<fn(T, T) -> T>,
     engine: Engine,
     #[cfg(feature = "rayon")]
     wave: Vec<Option<T>>,
@@ -76,6 +75,7 @@ impl<T: Element> TreeReduce<T> {
     #[track_caller]
     pub fn with_capacity(map: &IndexMap, capacity: usize) -> Result<Self> {
         let site = Site::here("tree reduction plan");
+        let _span = site.enter(0);
         let call = Call::new(site)
             .element::<T>()
             .number("capacity", capacity)
@@ -86,10 +86,8 @@ impl<T: Element> TreeReduce<T> {
         Ok(Self {
             map: map.clone(),
             local_len: map.local_len(),
-            round: Round::connect(&map.comm, site, capacity, steps, |i| lists.message_bytes(i))?,
-            lists,
+            round: Round::connect(&map.comm, site, capacity, steps, lists, Lists::message_bytes)?,
             results,
-            detached: None,
             engine: Engine::new(Backend::fastest()),
             #[cfg(feature = "rayon")]
             wave: Vec::new(),
@@ -101,7 +99,7 @@ impl<T: Element> TreeReduce<T> {
         let ranks = map.layout.ranks_by_first_index()?;
         let position = ranks.iter().take_while(|&&rank| rank != map.comm.rank()).count();
         let schedule = Schedule::new(&map.layout, &ranks, position)?;
-        Ok((Lists::new(schedule, capacity)?, try_with_capacity(capacity)?))
+        Ok((Lists::new(schedule, capacity, map.comm.rank())?, try_with_capacity(capacity)?))
     }
 
     /// Chooses the threads for this rank's part. Not collective.
@@ -119,7 +117,7 @@ impl<T: Element> TreeReduce<T> {
     /// Reduces the global array with `op`, or gives `None` if it is empty. Collective.
     ///
     /// `op(left, right)` need not be associative or commutative, but must be the same pure
-    /// function on every rank.
+    /// function on every rank. A panic in it ends the job.
     ///
     /// # Errors
     ///
@@ -179,16 +177,19 @@ impl<T: Element, O: Operation<T>> Plan<T, O> for TreeReduce<T> {
     const NAME: &str = "tree reduction";
     const OPERATION: &str = O::NAME;
 
-    fn round(&mut self) -> &mut Round {
-        &mut self.round
+    const KEEPS_OPERATION: bool = O::DETACHED.is_some();
+
+    type Values = Lists<T>;
+
+    #[inline]
+    fn round(&self) -> &Round<Lists<T>> {
+        &self.round
     }
 
     #[inline]
     fn reset(&mut self, site: Site) -> Result<()> {
-        let op = self.detached.ok_or(self.round.comm.rank());
-        self.round.settle(site, &mut Merging { lists: &mut self.lists, op })?;
-        self.lists.clear();
-        self.detached = O::DETACHED;
+        self.round.settle(site)?;
+        self.round.values().clear(O::DETACHED);
         Ok(())
     }
 
@@ -205,19 +206,18 @@ impl<T: Element, O: Operation<T>> Plan<T, O> for TreeReduce<T> {
                 wave: &mut self.wave,
             })
         };
-        self.lists.push(|left, right| op.combine(left, right), fill)
+        self.round.values().push(|left, right| op.combine(left, right), fill)
     }
 
     #[inline]
-    fn split<'a>(&'a mut self, op: &'a O) -> (&'a mut Round, impl Partial) {
-        let op = Ok(|left, right| op.combine(left, right));
-        (&mut self.round, Merging { lists: &mut self.lists, op })
+    fn partial<'a>(lists: &'a mut Lists<T>, op: &'a O) -> impl Partial {
+        Merging { lists, op: Some(|left, right| op.combine(left, right)) }
     }
 
     #[inline]
     fn results(&mut self) -> Result<&[T]> {
         self.results.clear();
-        self.results.extend(self.lists.roots()?.filter_map(O::result));
+        self.results.extend(self.round.values().roots()?.filter_map(O::result));
         Ok(&self.results)
     }
 }

@@ -20,7 +20,7 @@ fn scramble(left: u64, right: u64) -> u64 {
 fn reduce_locally(layout: &Layout, ranks: &[usize], position: usize) -> Lists<u64> {
     let ranges = layout.ranges(ranks[position]);
     let values: Vec<u64> = ranges.iter().cloned().flatten().collect();
-    let mut lists = Lists::new(Schedule::new(layout, ranks, position).unwrap(), 1).unwrap();
+    let mut lists = Lists::new(Schedule::new(layout, ranks, position).unwrap(), 1, 0).unwrap();
     let fill = |stack: &mut Vec<u64>| {
         values.chunks(position % 40 + 1).feed(Local {
             ranges,
@@ -51,7 +51,7 @@ fn check(size: usize, claims: Vec<Claim>) -> usize {
             for (&rank, (lists, next)) in ranks.iter().zip(&mut states) {
                 let Some(step) = lists.schedule.stages.get(*next).map(|s| s.step) else { continue };
                 let mut message = vec![0; lists.message_bytes(*next)];
-                let mut partial = Merging { lists, op: Ok(scramble) };
+                let mut partial = Merging { lists, op: Some(scramble) };
                 if sending {
                     if step.send && sent[rank].replace(*next) != Some(*next) {
                         let len = partial.write(*next, &mut message);

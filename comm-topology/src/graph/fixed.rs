@@ -4,7 +4,7 @@ use comm_core::internal::{Call, Site, agree, error};
 use comm_core::{Element, ErrorKind, Result};
 
 use super::Graph;
-use super::wiring::{Piece, Wiring};
+use super::wiring::{Segment, Wiring};
 
 /// A plan that sends `count` elements along every edge of a [`Graph`]: `MPI_Neighbor_alltoall`.
 ///
@@ -24,6 +24,7 @@ impl<T: Element> NeighbourExchange<T> {
     #[track_caller]
     pub fn new(graph: &Graph, count: usize) -> Result<Self> {
         let site = Site::here("NeighbourExchange::new");
+        let _span = site.enter(0);
         let edges = graph.sources.len().max(graph.destinations.len());
         let fits =
             if count.saturating_mul(edges).saturating_mul(size_of::<T>()) > isize::MAX as usize {
@@ -76,7 +77,7 @@ impl<T: Element> NeighbourExchange<T> {
         self.wiring.exchange(
             Site::here("neighbour exchange"),
             |edge| &send[edge * count..][..count],
-            |Piece { edge, offset, values, .. }| place(edge * count + offset, values),
+            |Segment { edge, offset, values, .. }| place(edge * count + offset, values),
         )
     }
 

@@ -48,6 +48,7 @@ impl Graph {
         destinations: &[usize],
     ) -> Result<Self> {
         let call = Call::new(Site::here("Graph::new"));
+        let _span = call.site().enter(0);
         let found = Self::discover(communicator, &call, destinations)?;
         agree(communicator, &call, found.check_sources(sources))?;
         Ok(Self { sources: sources.to_vec(), ..found })
@@ -60,6 +61,7 @@ impl Graph {
     #[track_caller]
     pub fn from_destinations(communicator: &Communicator, destinations: &[usize]) -> Result<Self> {
         let call = Call::new(Site::here("Graph::from_destinations"));
+        let _span = call.site().enter(0);
         Self::discover(communicator, &call, destinations)
     }
 
@@ -78,6 +80,7 @@ impl Graph {
     ) -> Result<Self> {
         let (communicator, text) = (cartesian.communicator().clone(), format!("{offsets:?}"));
         let call = Call::new(Site::here("Graph::from_offsets")).text("offsets", &text);
+        let _span = call.site().enter(0);
         agree(&communicator, &call, Ok(()))?;
         let shifts = offsets.iter().map(|&offset| cartesian.shift(offset));
         Ok(Self {

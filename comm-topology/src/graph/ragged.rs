@@ -4,7 +4,7 @@ use comm_core::internal::{Call, Site, agree, error};
 use comm_core::{Element, ErrorKind, Result};
 
 use super::Graph;
-use super::wiring::{Piece, Wiring};
+use super::wiring::{Segment, Wiring};
 
 /// A plan that sends a message of any length along every edge of a [`Graph`]:
 /// `MPI_Neighbor_alltoallv`, without receive counts.
@@ -24,6 +24,7 @@ impl<T: Element> RaggedExchange<T> {
     #[track_caller]
     pub fn new(graph: &Graph) -> Result<Self> {
         let site = Site::here("RaggedExchange::new");
+        let _span = site.enter(0);
         agree(&graph.communicator, &Call::new(site).element::<T>(), Ok(()))?;
         Ok(Self { wiring: Wiring::connect(graph, site, usize::MAX)? })
     }
@@ -65,7 +66,7 @@ impl<T: Element> RaggedExchange<T> {
         self.wiring.exchange(
             Site::here("ragged neighbour exchange"),
             |edge| send[edge].as_ref(),
-            |Piece { edge, total, offset, values }| {
+            |Segment { edge, total, offset, values }| {
                 let message = &mut receive[edge];
                 if offset == 0 {
                     message.clear();

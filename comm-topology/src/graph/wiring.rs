@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
-use comm_core::internal::{Channel, Flow, Site, Waiter, elements};
+use comm_core::internal::{Channel, Flow, Lifecycle, Site, Status, elements};
 use comm_core::{Element, Result};
 
 use super::Graph;
@@ -22,8 +22,8 @@ const BUDGET: usize = 1 << 20;
 const SMALLEST_MESSAGE: usize = 4 << 10;
 const LARGEST_MESSAGE: usize = 64 << 10;
 
-/// Part of what arrives along an in-edge. An edge's pieces come in order, and there is at least one.
-pub(super) struct Piece<'a, T> {
+/// Part of what arrives along an in-edge. An edge's segments come in order, and there is at least one.
+pub(super) struct Segment<'a, T> {
     /// The position among the graph's sources.
     pub(super) edge: usize,
     /// The length of everything that this edge carries.
@@ -86,12 +86,12 @@ impl Lane {
     fn unpack<T: Element>(
         &mut self,
         mut message: &[u8],
-        deliver: &mut impl FnMut(Piece<'_, T>),
+        deliver: &mut impl FnMut(Segment<'_, T>),
     ) -> Result<()> {
         while let (Some(edge), Some(header)) = (self.current(), message.get(..HEADER)) {
             let [total, count] = bytemuck::pod_read_unaligned::<Header>(header).map(|n| n as usize);
             let values = elements(&message[HEADER..][..count * size_of::<T>()])?;
-            deliver(Piece { edge, total, offset: self.offset, values });
+            deliver(Segment { edge, total, offset: self.offset, values });
             self.advance(count, total);
             message = &message[record_size::<T>(count)..];
         }
@@ -112,7 +112,7 @@ struct Lanes {
 /// The channels of one plan.
 #[derive(Debug)]
 pub(super) struct Wiring<T> {
-    peers: Vec<(Channel, Lanes)>,
+    peers: Lifecycle<Vec<(Channel, Lanes)>>,
     /// The edges from this rank to itself, which are copied directly.
     own: Lanes,
     pub(super) in_degree: usize,
@@ -140,7 +140,7 @@ impl<T: Element> Wiring<T> {
         let wanted: Vec<_> = lanes.iter().map(|(&peer, lanes)| (peer, capacity(lanes))).collect();
         let channels = Channel::connect(&graph.communicator, site, Flow::Free, &wanted)?;
         Ok(Self {
-            peers: channels.into_iter().zip(lanes.into_values()).collect(),
+            peers: Lifecycle::new(channels.into_iter().zip(lanes.into_values()).collect()),
             own,
             in_degree: graph.sources.len(),
             out_degree: graph.destinations.len(),
@@ -153,39 +153,39 @@ impl<T: Element> Wiring<T> {
         &mut self,
         site: Site,
         outgoing: impl Fn(usize) -> &'a [T],
-        mut deliver: impl FnMut(Piece<'_, T>),
+        mut deliver: impl FnMut(Segment<'_, T>),
     ) -> Result<()> {
-        for (_, lanes) in &mut self.peers {
-            lanes.outward.rewind();
-            lanes.inward.rewind();
-        }
+        let span = site.enter(0);
+        span.add_bytes(|| (0..self.out_degree).map(|edge| size_of_val(outgoing(edge))).sum());
         for (&from, &edge) in self.own.outward.edges.iter().zip(&self.own.inward.edges) {
             let values = outgoing(from);
-            deliver(Piece { edge, total: values.len(), offset: 0, values });
+            deliver(Segment { edge, total: values.len(), offset: 0, values });
         }
 
-        // Sending and receiving take turns: two ranks that each sent everything first would deadlock.
-        let mut waiter = Waiter::new(site);
-        loop {
-            let (mut moved, mut awaited) = (false, None);
-            for (channel, Lanes { outward, inward }) in &mut self.peers {
-                if outward.current().is_some() {
-                    moved |= channel.try_send(|message| outward.pack(message, &outgoing))?;
-                }
-                if inward.current().is_some() {
-                    let received =
-                        channel.try_receive(|message| inward.unpack(message, &mut deliver));
-                    moved |= received?.transpose()?.is_some();
-                }
-                if outward.current().or(inward.current()).is_some() || !channel.try_flush()? {
-                    awaited = Some(channel.peer());
-                }
-            }
-            match awaited {
-                None => return Ok(()),
-                Some(_) if moved => waiter = Waiter::new(site),
-                Some(_) => waiter.pause(awaited),
+        // After an exchange that was cut short, `finish` gives its error again.
+        if !self.peers.is_running() {
+            for (_, lanes) in self.peers.begin().iter_mut() {
+                lanes.outward.rewind();
+                lanes.inward.rewind();
             }
         }
+        // Sending and receiving take turns: two ranks that each sent everything first would deadlock.
+        self.peers.finish(site, |peers| {
+            let mut status = Status::Done;
+            for (channel, Lanes { outward, inward }) in peers {
+                if outward.current().is_some() {
+                    channel.try_send(|message| outward.pack(message, &outgoing))?;
+                }
+                if inward.current().is_some() {
+                    channel
+                        .try_receive(|message| inward.unpack(message, &mut deliver))?
+                        .transpose()?;
+                }
+                if outward.current().or(inward.current()).is_some() || !channel.try_flush()? {
+                    status = Status::Waiting(channel.peer());
+                }
+            }
+            Ok(status)
+        })
     }
 }

@@ -4,16 +4,34 @@ use std::any::type_name;
 use std::fmt;
 
 use crate::element::{Element, element_size};
-use crate::wait::Site;
+use crate::progress::site::Site;
+
+/// The most arguments that an error shows. Any further ones are compared all the same.
+const SHOWN: usize = 6;
 
 /// A call and its arguments. Ranks exchange the digest; the rest is for the error message.
 #[derive(Clone, Copy, Debug)]
 pub struct Call<'a> {
     pub(crate) site: Site,
-    pub(crate) digest: u64,
-    arguments: [Option<(&'static str, Value<'a>)>; 6],
+    pub(super) digest: u64,
+    pub(super) purpose: Purpose,
+    arguments: [Option<(&'static str, Value<'a>)>; SHOWN],
     len: usize,
-    leaving: bool,
+}
+
+/// Why a rank comes to a round.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// The user's program made a call.
+    Call,
+    /// The library starts, perhaps in several programs at once.
+    Starting,
+    /// The rank returns from `run` in good order.
+    Returning,
+    /// It leaves `run` with an error.
+    Failing,
+    /// It leaves `run` with an error that another rank's leaving caused.
+    Following,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -38,17 +56,29 @@ fn mix_text(digest: u64, text: &str) -> u64 {
 }
 
 impl<'a> Call<'a> {
-    /// A call of the site's operation. Ranks may make it from different lines.
+    /// A call of the site's operation.
     #[inline(always)]
     pub fn new(site: Site) -> Self {
         let digest = mix_text(1, site.operation);
-        Self { site, digest, arguments: [None; 6], len: 0, leaving: false }
+        Self { site, digest, purpose: Purpose::Call, arguments: [None; SHOWN], len: 0 }
     }
 
-    /// What a rank that leaves `run` brings to the agreement round.
-    pub(crate) fn leaving(site: Site, failure: Option<&'a str>) -> Self {
-        let call = Self { leaving: true, ..Self::new(site) };
-        failure.map_or(call, |message| call.text("error", message))
+    /// What a rank brings to a round of the library's own.
+    pub(crate) fn for_purpose(site: Site, purpose: Purpose) -> Self {
+        Self { purpose, ..Self::new(site) }
+    }
+
+    /// Stands for the line of the call. Two places in one file never share it, unless a line is
+    /// over 255 characters long or the file has 2²⁴ lines.
+    #[inline(always)]
+    pub(super) fn place(&self) -> u32 {
+        let location = self.site.location;
+        // The end of a file's name tells it from others, and is cheap to read.
+        let name = location.file().as_bytes();
+        let end = name.last_chunk().copied().map_or(0, u64::from_le_bytes);
+        let file = mix(name.len() as u64, end) as u32;
+        let place = (location.line() << 8 ^ location.column()).wrapping_add(file);
+        if self.purpose == Purpose::Call { place } else { 0 }
     }
 
     /// Adds the element type.
@@ -70,6 +100,11 @@ impl<'a> Call<'a> {
         self.with(name, Value::Text(value), mix_text(self.digest, value))
     }
 
+    /// Adds text to print for something that the digest already covers.
+    pub fn showing(self, name: &'static str, value: &'a str) -> Self {
+        self.with(name, Value::Text(value), self.digest)
+    }
+
     /// Adds numbers that must be equal too, but that follow from what is printed.
     #[inline(always)]
     pub fn implying<const N: usize>(mut self, numbers: [usize; N]) -> Self {
@@ -84,7 +119,9 @@ impl<'a> Call<'a> {
 
     #[inline(always)]
     fn with(mut self, name: &'static str, value: Value<'a>, digest: u64) -> Self {
-        self.arguments[self.len] = Some((name, value));
+        if let Some(shown) = self.arguments.get_mut(self.len) {
+            *shown = Some((name, value));
+        }
         Self { digest, len: self.len + 1, ..self }
     }
 }
@@ -92,17 +129,19 @@ impl<'a> Call<'a> {
 /// Completes the sentence "rank 2 ...".
 impl fmt::Display for Call<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.leaving {
-            return match self.arguments[0] {
-                Some((_, message)) => write!(f, "left `run` with the error \"{message}\""),
-                None => write!(f, "returned from `run`"),
-            };
+        if self.purpose == Purpose::Returning {
+            return write!(f, "returned from `run`");
         }
         write!(f, "called {}", self.site.operation)?;
         for (index, (name, value)) in self.arguments.iter().flatten().enumerate() {
             write!(f, "{}{name}: {value}", if index == 0 { " (" } else { ", " })?;
         }
-        write!(f, "{} at {}", if self.len > 0 { ")" } else { "" }, self.site.location)
+        let end = match self.len {
+            0 => "",
+            1..=SHOWN => ")",
+            _ => ", ...)",
+        };
+        write!(f, "{end} at {}", self.site.location)
     }
 }
 
@@ -112,5 +151,19 @@ impl fmt::Display for Value<'_> {
             Self::Number(number) => number.fmt(f),
             Self::Text(text) => text.fmt(f),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_past_those_shown_are_still_compared() {
+        let site = Site::here("a test");
+        let call =
+            |last| (0..11).fold(Call::new(site), |it, n| it.number("n", n)).number("n", last);
+        assert_ne!(call(1).digest, call(2).digest);
+        assert!(call(1).to_string().contains("n: 4, n: 5, ...) at "));
     }
 }

@@ -2,12 +2,13 @@
 
 use bytemuck::checked;
 
-use crate::element::{Element, element_size, invalid_value, try_with_capacity};
+use crate::element::{Element, element_size, invalid_value};
 use crate::error::Result;
+use crate::memory::try_with_capacity;
 
 /// Where received elements go: over a slice, or into a new `Vec` that nobody initialises first.
 #[derive(Debug)]
-pub struct Landing<'a, T>(Place<'a, T>);
+pub struct ReceiveBuffer<'a, T>(Place<'a, T>);
 
 #[derive(Debug)]
 enum Place<'a, T> {
@@ -16,7 +17,7 @@ enum Place<'a, T> {
     Fresh(Vec<T>, usize),
 }
 
-impl<'a, T: Element> Landing<'a, T> {
+impl<'a, T: Element> ReceiveBuffer<'a, T> {
     /// Overwrites `slice`.
     pub fn over(slice: &'a mut [T]) -> Self {
         Self(Place::Slice(slice))
@@ -27,7 +28,7 @@ impl<'a, T: Element> Landing<'a, T> {
         Ok(Self(Place::Fresh(try_with_capacity(len)?, len)))
     }
 
-    /// The memory. A fresh landing's stays in place when the landing moves.
+    /// The memory. A fresh buffer's stays in place when the buffer moves.
     pub(crate) fn bytes(&mut self) -> *mut [u8] {
         let (start, len) = match &mut self.0 {
             Place::Slice(slice) => (slice.as_mut_ptr(), slice.len()),
@@ -37,10 +38,10 @@ impl<'a, T: Element> Landing<'a, T> {
     }
 
     /// Lets `write` fill the memory, then checks it. Returns the new `Vec`, or an empty one if the
-    /// landing is a slice.
+    /// target is a slice.
     ///
     /// # Safety
-    /// `write` must not unwind, and nothing may use the pointer after it returns. If the landing is
+    /// `write` must not unwind, and nothing may use the pointer after it returns. If the buffer is
     /// fresh and `write` returns `Ok`, all the bytes must have been initialised.
     pub unsafe fn fill(mut self, write: impl FnOnce(*mut [u8]) -> Result<()>) -> Result<Vec<T>> {
         let known_valid = match &self.0 {
@@ -73,7 +74,7 @@ impl<'a, T: Element> Landing<'a, T> {
         written.map(|()| Vec::new())
     }
 
-    /// Copies `values`, of the landing's length, into it. Returns what `fill` does.
+    /// Copies `values`, of the buffer's length, into it. Returns what `fill` does.
     pub fn copy(self, values: &[T]) -> Vec<T> {
         match self.0 {
             Place::Slice(slice) => {

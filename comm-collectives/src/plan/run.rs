@@ -1,0 +1,109 @@
+//! One run of the reusable all-reduce, which any wait can advance.
+//!
+//! It opens with a checked all-reduce that compares the counts. A short vector travels in that; a
+//! long one follows it, by recursive halving.
+
+use std::ptr::slice_from_raw_parts_mut;
+
+use comm_core::internal::{Call, CheckedAllReduce, Site, Status, error};
+use comm_core::{Element, ErrorKind, Result};
+
+use super::stream::{Stream, Vectors};
+use crate::carried::Reducing;
+use crate::op::Combine;
+
+pub(super) struct Run<T> {
+    pub(super) op: Box<dyn Combine<T>>,
+    /// The plan's buffer while a run is under way, and otherwise empty.
+    pub(super) buffer: Vec<T>,
+    /// A short run's input, to undo it with; or a long run's second operand.
+    pub(super) scratch: Vec<T>,
+    pub(super) opening: CheckedAllReduce,
+    pub(super) stream: Option<Stream>,
+    /// The most elements that travel in the opening round.
+    pub(super) short: usize,
+    /// With two ranks, a wrong count is seen before anything is combined.
+    pub(super) must_undo: bool,
+    pub(super) count: usize,
+    pub(super) site: Site,
+    pub(super) is_done: bool,
+}
+
+#[inline(always)]
+fn call(site: Site, count: usize) -> Call<'static> {
+    Call::new(site).number("count", count)
+}
+
+impl<T: Element> Run<T> {
+    /// How many elements travel in the opening round.
+    #[inline]
+    fn carried(&self) -> usize {
+        if self.count <= self.short { self.count } else { 0 }
+    }
+
+    #[inline]
+    fn to_undo(&self) -> usize {
+        if self.must_undo { self.carried() } else { 0 }
+    }
+
+    #[inline]
+    pub(super) fn begin(&mut self, site: Site, buffer: Vec<T>, count: usize) {
+        let capacity = buffer.len();
+        (self.site, self.buffer, self.count, self.is_done) = (site, buffer, count, false);
+        let undo = self.to_undo();
+        self.scratch[..undo].copy_from_slice(&self.buffer[..undo]);
+        let failure = (count > capacity).then(|| {
+            error(
+                ErrorKind::Length,
+                format!("the count is {count}, but the capacity is {capacity}"),
+            )
+        });
+        self.opening.begin(&call(site, count), failure);
+        self.stream.iter_mut().for_each(Stream::rewind);
+    }
+
+    #[inline]
+    pub(super) fn advance(&mut self) -> Result<Status> {
+        let (site, count, carried) = (self.site, self.count, self.carried());
+        let vector = |vec: &mut Vec<T>, len: usize| {
+            slice_from_raw_parts_mut(vec.as_mut_ptr(), len.min(vec.len()))
+        };
+        // SAFETY: MPI may hold parts of the buffer only in a long run, which carries nothing.
+        let values = unsafe { &mut *vector(&mut self.buffer, carried) };
+        let mut status =
+            self.opening.advance(|| call(site, count), &mut Reducing { values, op: &*self.op })?;
+        if let Some(stream) =
+            self.stream.as_mut().filter(|_| carried < count && self.opening.is_agreed())
+        {
+            let (buffer, scratch) =
+                (vector(&mut self.buffer, count), vector(&mut self.scratch, count));
+            // SAFETY: the ranks agreed on the count, and on the element when they built the plan. The
+            // run owns both vectors, and lives on in the background until it is done.
+            status =
+                unsafe { stream.advance(Vectors { input: None, buffer, scratch }, &*self.op) }?;
+        }
+        self.is_done = status == Status::Done;
+        Ok(status)
+    }
+
+    /// Once the run is done: puts the buffer back, and gives the count or the ranks' common error.
+    #[inline]
+    pub(super) fn end(&mut self, buffer: &mut Vec<T>) -> Result<usize> {
+        std::mem::swap(buffer, &mut self.buffer);
+        self.opening.outcome().map(|()| self.count).inspect_err(|_| {
+            let undo = self.to_undo();
+            buffer[..undo].copy_from_slice(&self.scratch[..undo]);
+        })
+    }
+
+    /// A copy of the buffer, with `blank` for the elements that the run is still working on.
+    #[cold]
+    pub(super) fn snapshot(&self, blank: T) -> Vec<T> {
+        let len = self.buffer.len();
+        let busy = if self.is_done { 0 } else { self.count.min(len) };
+        // SAFETY: these elements lie within the buffer, and MPI has none of them.
+        let rest =
+            unsafe { std::slice::from_raw_parts(self.buffer.as_ptr().add(busy), len - busy) };
+        std::iter::repeat_n(blank, busy).chain(rest.iter().copied()).collect()
+    }
+}

@@ -1,0 +1,97 @@
+//! The agreement round that opens every collective call: a communicator's own checked all-reduce.
+
+use std::time::{Duration, Instant};
+
+use crate::channel::members::Members;
+use crate::channel::{Channel, Flow};
+use crate::error::{Error, Result};
+use crate::plan::all_reduce::{CheckedAllReduce, Partial};
+use crate::plan::call::Call;
+use crate::plan::lifecycle::Lifecycle;
+use crate::plan::schedule;
+use crate::plan::verdict::Verdict;
+use crate::progress::engine;
+use crate::progress::site::Site;
+
+/// The most bytes that can travel with the round.
+pub const PAYLOAD: usize = 1024;
+
+#[derive(Debug)]
+pub(crate) struct Agreement(Lifecycle<CheckedAllReduce>);
+
+impl Agreement {
+    /// Collective, among ranks that have just met.
+    pub(crate) fn connect(members: &Members, site: Site) -> Result<Self> {
+        let steps = schedule::fewest_rounds(members.rank, members.size());
+        let open = |links: &[_]| Channel::open(members, site, Flow::Paired, links);
+        Ok(Self(Lifecycle::new(CheckedAllReduce::over(members, steps, |_| PAYLOAD, open)?)))
+    }
+
+    /// Returns `local` if every rank made the same call and has an `Ok`; otherwise every rank gets
+    /// the same error.
+    #[inline]
+    pub(crate) fn agree<R>(
+        &self,
+        call: &Call<'_>,
+        local: Result<R>,
+        partial: &mut impl Partial,
+    ) -> Result<R> {
+        match &local {
+            Ok(_) => self.round(call, None, partial)?,
+            Err(cause) => self.round_with_error(call, cause.clone(), Some(cause.clone()))?,
+        }
+        self.0.work().outcome().and(local)
+    }
+
+    #[inline]
+    fn round(
+        &self,
+        call: &Call<'_>,
+        failure: Option<Error>,
+        partial: &mut impl Partial,
+    ) -> Result<()> {
+        // After a round that was cut short, `finish` gives its error again.
+        if !self.0.is_running() {
+            self.0.begin().begin(call, failure);
+        }
+        self.0.finish(call.site, |round| round.advance(|| *call, partial))
+    }
+
+    /// A round whose wait, if it is reported, shows `error`.
+    #[cold]
+    fn round_with_error(
+        &self,
+        call: &Call<'_>,
+        error: Error,
+        failure: Option<Error>,
+    ) -> Result<()> {
+        let show = |error| engine::current().map(|engine| engine.error.replace(error));
+        show(Some(error));
+        let outcome = self.round(call, failure, &mut ());
+        show(None);
+        outcome
+    }
+
+    /// The round of a rank that leaves `run` with an error that every rank was given.
+    pub(crate) fn leave_with(&self, call: &Call<'_>, shared: Error) -> Option<Verdict> {
+        self.round_with_error(call, shared, None).ok().map(|()| self.0.work().verdict().clone())
+    }
+
+    /// The round of a rank that leaves `run` with an error of its own. Unless all ranks come in time,
+    /// there is no verdict, and the job must end.
+    pub(crate) fn leave_within(&self, call: &Call<'_>, patience: Duration) -> Option<Verdict> {
+        if self.0.is_running() {
+            return None;
+        }
+        self.0.begin().begin(call, None);
+        let start = Instant::now();
+        // Not a wait of ours: a short `COMM_TIMEOUT` must not end the job before the error is printed.
+        while !self.0.poll(|round| round.advance(|| *call, &mut ())).ok()? {
+            if start.elapsed() > patience {
+                return None;
+            }
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        Some(self.0.work().verdict().clone())
+    }
+}

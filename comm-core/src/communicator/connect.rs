@@ -1,0 +1,137 @@
+//! The lower floors' collective calls, as the other crates make them: on a `Communicator`.
+
+use std::any::Any;
+
+use super::Communicator;
+use crate::channel::direct::{Direct, Route};
+use crate::channel::{Channel, Flow, pairwise, sparse};
+use crate::element::Element;
+use crate::error::{ErrorKind, Result, error};
+use crate::plan::all_reduce::{CheckedAllReduce, Partial};
+use crate::plan::call::Call;
+use crate::plan::schedule::Step;
+use crate::progress::site::Site;
+use crate::sys::comm::HasComm;
+use crate::sys::exit::or_abort;
+
+/// Collective. Returns `local` if every rank made the same call and has an `Ok`; otherwise every
+/// rank gets the same error.
+#[inline]
+pub fn agree<R>(comm: &Communicator, call: &Call<'_>, local: Result<R>) -> Result<R> {
+    comm.0.agreement.agree(call, local, &mut ())
+}
+
+/// `agree`, reducing a value of at most `PAYLOAD` bytes on the way.
+#[inline]
+pub fn agree_carrying<R>(
+    comm: &Communicator,
+    call: &Call<'_>,
+    local: Result<R>,
+    partial: &mut impl Partial,
+) -> Result<R> {
+    comm.0.agreement.agree(call, local, partial)
+}
+
+/// Refuses a rank that `comm` does not have.
+#[inline]
+pub fn check_rank(comm: &Communicator, rank: usize) -> Result<()> {
+    #[cold]
+    fn refuse(rank: usize, size: usize) -> Result<()> {
+        let message = format!("there is no rank {rank} in a communicator of size {size}");
+        Err(error(ErrorKind::InvalidArgument, message))
+    }
+    if rank < comm.size() { Ok(()) } else { refuse(rank, comm.size()) }
+}
+
+/// For each rank, the lowest rank on its node.
+pub fn nodes(comm: &Communicator) -> &[usize] {
+    &comm.members().node_of
+}
+
+/// The same ranks as an MPI Cartesian communicator. Collective, after the ranks have agreed on
+/// `dims`, whose product is the size, and on `periodic`.
+pub fn cartesian(
+    comm: &Communicator,
+    site: Site,
+    dims: &[usize],
+    periodic: &[bool],
+) -> Result<Communicator> {
+    let grid = comm.create_agreed(&Call::new(site), |comm| comm.cartesian(dims, periodic))?;
+    comm.twin(grid, site)
+}
+
+/// What an upper crate keeps for as long as the communicator lives, such as the channels of a
+/// one-shot call. It is made on first use, and must not hold the communicator. There is room for one.
+pub fn attachment<A: Any>(comm: &Communicator, make: impl FnOnce() -> Result<A>) -> Result<&A> {
+    let kept = match comm.0.attachment.get() {
+        Some(kept) => kept,
+        None => make().map(|made| comm.0.attachment.get_or_init(|| Box::new(made)))?,
+    };
+    Ok(kept.downcast_ref().expect("a communicator has one kind of attachment"))
+}
+
+/// Sends to some ranks and receives from some, messages of any size. This rank may be among them.
+///
+/// # Safety
+/// The ranks have just agreed on a call. Each send has a receive of the same length at its peer, and
+/// the other way round. The buffers to receive into are writable and overlap no other.
+pub unsafe fn pairwise_exchange<'a>(
+    comm: &Communicator,
+    site: Site,
+    sends: impl Iterator<Item = (usize, &'a [u8])>,
+    receives: impl Iterator<Item = (usize, *mut [u8])>,
+) {
+    // SAFETY: the caller's promise.
+    unsafe { pairwise::exchange(comm.members(), site, sends, receives) }
+}
+
+/// Delivers messages to ranks that do not know who sends to them. Collective. Returns what came,
+/// ordered by source, and for one source as it was sent.
+pub fn sparse_exchange<T: Element>(
+    comm: &Communicator,
+    call: &Call<'_>,
+    outgoing: &[(usize, &[T])],
+) -> Result<Vec<(usize, Vec<T>)>> {
+    agree(comm, call, outgoing.iter().try_for_each(|&(to, _)| check_rank(comm, to)))?;
+    // SAFETY: the ranks have just agreed, and a failure ends the job.
+    Ok(or_abort(unsafe { sparse::exchange(comm.members(), comm.sys(), call.site, outgoing) }))
+}
+
+impl Channel {
+    /// A channel for each `(peer, most bytes that we send at once)`. Collective, after an agreement.
+    /// The peers are distinct, are not this rank, and list this rank too.
+    pub fn connect(
+        comm: &Communicator,
+        site: Site,
+        flow: Flow,
+        peers: &[(usize, usize)],
+    ) -> Result<Vec<Self>> {
+        agree(comm, &Call::new(site), Self::open(comm.members(), site, flow, peers))
+    }
+}
+
+impl CheckedAllReduce {
+    /// Collective, after an agreement. `capacity` gives the most bytes of a step, either way. The
+    /// steps send each peer one message and receive one from it.
+    pub fn connect(
+        comm: &Communicator,
+        site: Site,
+        steps: Vec<Step>,
+        capacity: impl Fn(usize) -> usize,
+    ) -> Result<Self> {
+        let connect = |links: &[_]| Channel::connect(comm, site, Flow::Paired, links);
+        Self::over(comm.members(), steps, capacity, connect)
+    }
+}
+
+impl Direct {
+    /// Collective, after an agreement. No route may be longer than `chunk_limit`.
+    pub fn connect(
+        comm: &Communicator,
+        site: Site,
+        array_bytes: usize,
+        routes: &[Route],
+    ) -> Result<Self> {
+        agree(comm, &Call::new(site), Self::open(comm.members(), site, array_bytes, routes))
+    }
+}

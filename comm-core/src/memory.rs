@@ -1,0 +1,46 @@
+//! Allocation that fails with an error, where the standard library's would end the process.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::error::{Error, ErrorKind, Result, error};
+
+/// Bytes at an address that suits any element.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C, align(16))]
+pub struct AlignedBytes([u8; 16]);
+
+/// `len` zeros. They take up no memory until they are written.
+pub fn try_zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| no_memory(len, size_of::<T>()))
+}
+
+/// At least `bytes` zeros.
+pub fn try_aligned(bytes: usize) -> Result<Vec<AlignedBytes>> {
+    try_zeros(bytes.div_ceil(size_of::<AlignedBytes>())).map_err(|_| no_memory(bytes, 1))
+}
+
+/// `vec![value; len]`.
+pub fn try_vec<T: Clone>(len: usize, value: T) -> Result<Vec<T>> {
+    let mut vec = try_with_capacity(len)?;
+    vec.resize(len, value);
+    Ok(vec)
+}
+
+/// `values.to_vec()`.
+pub fn try_copy<T: Copy>(values: &[T]) -> Result<Vec<T>> {
+    let mut copy = try_with_capacity(values.len())?;
+    copy.extend_from_slice(values);
+    Ok(copy)
+}
+
+/// `Vec::with_capacity`.
+pub fn try_with_capacity<T>(len: usize) -> Result<Vec<T>> {
+    let mut vec = Vec::new();
+    vec.try_reserve_exact(len).map_err(|_| no_memory(len, size_of::<T>()))?;
+    Ok(vec)
+}
+
+/// The error for an allocation of `len` elements of `size` bytes that failed.
+pub fn no_memory(len: usize, size: usize) -> Error {
+    error(ErrorKind::Limit, format!("there is no memory for {len} elements of {size} bytes"))
+}

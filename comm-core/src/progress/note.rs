@@ -1,0 +1,91 @@
+//! The note about a long wait that is not a proven deadlock.
+//!
+//! The ranks that are waited for cannot take part, so those who wait take turns: whoever's comes
+//! first prints the note, and tells all others not to. The next note takes a wait ten times as long.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use super::courier::{Courier, Subject};
+use super::site::Stall;
+use crate::error::Result;
+use crate::sys::exit;
+
+thread_local! {
+    static FIRST: Cell<Duration> = const { Cell::new(Duration::from_secs(60)) };
+    /// How many notes the job has had, as far as this rank knows.
+    static NOTES: Cell<u8> = const { Cell::new(0) };
+}
+
+/// Shortens the wait that earns the first note, for tests.
+pub fn set_note_after(wait: Duration) {
+    FIRST.set(wait);
+}
+
+/// A rank's turn. There are twice as many ranks in each turn as in the one before, scattered, so
+/// that the earliest turn of any set of ranks holds few of them.
+fn turn(rank: usize, size: usize) -> u32 {
+    ((rank.wrapping_mul(0x9E37_79B9) & (size.next_power_of_two() - 1)) + 1).ilog2()
+}
+
+/// Prints the note if it is due. Takes the couriers of all this rank's networks.
+pub(super) fn consider(
+    couriers: &mut [&mut Courier],
+    stall: Stall<'_>,
+    waited: Duration,
+) -> Result<()> {
+    let Some(comm) = couriers.iter().map(|it| &it.comm).max_by_key(|comm| comm.size) else {
+        return Ok(());
+    };
+    let delay = FIRST.get() / 30 * turn(comm.rank, comm.size);
+    let is_due = || waited > FIRST.get() * 10_u32.saturating_pow(NOTES.get().into()) + delay;
+    if !is_due() {
+        return Ok(());
+    }
+    for courier in couriers.iter_mut() {
+        while courier.comm.holds(Subject::Note.pattern())?
+            && let Some(letter) = courier.receive(Subject::Note)?
+        {
+            NOTES.set(NOTES.get().max(letter.bytes[0]));
+        }
+    }
+    if !is_due() {
+        return Ok(());
+    }
+    NOTES.set(NOTES.get() + 1);
+    for courier in couriers {
+        let (rank, size) = (courier.comm.rank, courier.comm.size);
+        for to in (0..size).filter(|&to| to != rank) {
+            courier.send(to, Subject::Note, &[NOTES.get()])?;
+        }
+    }
+    let rank = exit::WORLD_RANK.get().copied().unwrap_or_default();
+    let peer = stall.peer.map(|peer| format!(" for rank {}", peer.rank)).unwrap_or_default();
+    let error = stall.error.map(|error| format!("\n  It came with the error: {error}"));
+    exit::print(format_args!(
+        "note: rank {rank} has waited {} s{peer} in {}, and carries on (COMM_TIMEOUT=0 silences this){}",
+        waited.as_secs(),
+        stall.site,
+        error.unwrap_or_default()
+    ));
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn few_of_any_regular_set_of_ranks_come_first() {
+        for size in [3, 64, 1000, 65_536] {
+            for (start, stride) in (0..3).flat_map(|start| [1, 2, 3, 48, 128].map(|n| (start, n))) {
+                for end in [size / 2 + 2, size] {
+                    let turns = (start..end).step_by(stride).map(|rank| turn(rank, size));
+                    let earliest = turns.clone().min();
+                    let first = turns.filter(|&turn| Some(turn) == earliest).count();
+                    assert!(first <= 4, "{first} of {start}..{end} by {stride} among {size}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! How a rank says what is wrong, and ends the job.
+
+use std::any::Any;
+use std::fmt::Display;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use mpi::ffi;
+
+use crate::error::Result;
+
+/// This process's rank in `MPI_COMM_WORLD`, once it is known.
+pub(crate) static WORLD_RANK: OnceLock<usize> = OnceLock::new();
+
+/// Prints an error about this rank.
+pub(crate) fn report(what: impl Display) {
+    match WORLD_RANK.get() {
+        Some(rank) => print_error(format_args!("rank {rank} {what}")),
+        None => print_error(format_args!("this process {what}")),
+    }
+}
+
+pub(crate) fn print_error(message: impl Display) {
+    // An argument parser's message often comes with the same prefix.
+    print(format_args!("error: {}", message.to_string().trim_start_matches("error: ")));
+}
+
+/// Prints to standard error. One write keeps the text whole among the other ranks' output.
+pub(crate) fn print(text: impl Display) {
+    let _ = std::io::stdout().flush();
+    let _ = std::io::stderr().write_all(format!("{}\n", text.to_string().trim_end()).as_bytes());
+}
+
+/// Ends the job, once the launcher has had a moment to forward what was printed.
+pub(crate) fn end_job(status: u8) -> ! {
+    let _ = std::io::stdout().flush();
+    std::thread::sleep(Duration::from_millis(100));
+    abort(status)
+}
+
+/// For a failure that cannot be returned: MPI still holds borrowed memory, or no caller is there.
+#[inline]
+pub(crate) fn or_abort<T>(result: Result<T>) -> T {
+    result.unwrap_or_else(|cause| {
+        report(format_args!("cannot go on: {cause}"));
+        end_job(1)
+    })
+}
+
+/// Runs `body`, and ends the job with its message if it panics.
+#[inline]
+pub fn abort_on_panic<R>(body: impl FnOnce() -> R) -> R {
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| panicked(&*payload))
+}
+
+#[cold]
+fn panicked(payload: &(dyn Any + Send)) -> ! {
+    let text = payload.downcast_ref::<String>().map(String::as_str);
+    let text = text.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+    report(format_args!("panicked: {text}"));
+    end_job(101)
+}
+
+/// Waits for the end of the job, which another rank is about to bring.
+pub(crate) fn await_end() -> ! {
+    loop {
+        std::thread::park();
+    }
+}
+
+/// Ends every process of the job.
+pub(crate) fn abort(status: u8) -> ! {
+    if mpi::environment::is_initialized() && !mpi::environment::is_finalized() {
+        // SAFETY: MPI is running, and the call takes no pointer.
+        unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, status.into()) };
+    }
+    std::process::exit(status.into())
+}
