@@ -33,10 +33,24 @@ enum Released {
 }
 
 /// The number of ranks, the command line, and what the released code did with them.
-const RUNS: [(usize, &str, Released); 13] = [
+const RUNS: [(usize, &str, Released); 15] = [
     (3, "placement", Prints("ranks=3 nodes=1 sizes=[3]")),
-    (3, "sum values", Prints("count=10007 sum=-39416470749481.45 bits=C2C1ECAE5E6094BA")),
-    (3, "sum --exact values", Prints("count=10007 sum=-39416470749481.26 bits=C2C1ECAE5E6094A1")),
+    (
+        3,
+        "sum 111.values",
+        Prints("count=111 sum=0.000000000000004440892098500626 bits=3CF4000000000000"),
+    ),
+    (
+        7,
+        "sum 239.values",
+        Prints("count=239 sum=-0.000000000000007105427357601002 bits=BD00000000000000"),
+    ),
+    (
+        3,
+        "sum 10007.values",
+        Prints("count=10007 sum=-0.0000000000020463630789890885 bits=BD82000000000000"),
+    ),
+    (3, "sum --exact 10007.values", Prints("count=10007 sum=0 bits=0000000000000000")),
     (
         6,
         "particles --particles 5000 --steps 20",
@@ -67,7 +81,9 @@ pub(crate) fn check(workspace: &Workspace) -> Result<()> {
     let project = workspace.results("check-release")?;
     write_project(&project)?;
     process::run(workspace.cargo("build").arg("--examples").current_dir(&project))?;
-    fs::write(project.join("values"), values())?;
+    for count in [111, 239, 10_007] {
+        fs::write(project.join(format!("{count}.values")), values(count))?;
+    }
 
     let launcher = Launcher::new(workspace, Nodes::default())?.on_this_machine();
     let (output, errors) = (project.join("stdout"), project.join("stderr"));
@@ -132,13 +148,14 @@ fn write_project(project: &Path) -> Result<()> {
     outside::write_manifest(project, &manifest)
 }
 
-/// A file for the `sum` example, whose total depends on the order of additions.
-fn values() -> Vec<u8> {
-    const COUNT: i64 = 10_007;
-    let value = |i: i64| (i * 7919 % 2001 - 1000) as f64 / 7.0 * (1_u64 << (i % 40)) as f64;
-    COUNT
+/// A file for the `sum` example, whose terms cancel: its tree sum is nothing but rounding errors,
+/// and so shows the order of the additions. A long one hides a change at the ranks' edges.
+fn values(count: i64) -> Vec<u8> {
+    let level = |i: i64| i * i * 7919 % count;
+    let value = |i| (level(i + 1) - level(i)) as f64 / 7.0;
+    count
         .to_le_bytes()
         .into_iter()
-        .chain((0..COUNT).map(value).flat_map(f64::to_le_bytes))
+        .chain((0..count).map(value).flat_map(f64::to_le_bytes))
         .collect()
 }
