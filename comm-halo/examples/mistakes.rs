@@ -30,7 +30,9 @@ pub(crate) enum Mistake {
     Panic,
     /// Return an error
     Error,
-    /// Skip a halo exchange and sleep; only COMM_TIMEOUT=SECONDS finds this one
+    /// Skip a halo exchange, and go on to the next collective call
+    Deadlock,
+    /// Skip a halo exchange and sleep, as a slow rank might; only COMM_TIMEOUT=SECONDS ends this one
     Hang,
 }
 
@@ -59,7 +61,9 @@ pub(crate) fn make(world: &Communicator, mistake: Mistake) -> Result<(), Box<dyn
     if makes(Mistake::Hang) {
         std::thread::sleep(Duration::MAX);
     }
-    halo.exchange(&mut density)?;
+    if !makes(Mistake::Deadlock) {
+        halo.exchange(&mut density)?;
+    }
 
     assert!(!makes(Mistake::Panic), "the density went negative");
     if makes(Mistake::Error) {

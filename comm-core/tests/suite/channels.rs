@@ -101,10 +101,40 @@ fn shared_memory_is_bounded_and_reused() {
 }
 
 #[test]
+fn the_user_sets_the_window_of_a_node() {
+    // A channel takes twice its capacity at each end.
+    for (window, fits) in [("0", None), ("2", Some(1 << 18)), ("200", Some(40 << 20))] {
+        Job::on(2).env("COMM_SHARED_MEMORY", "1").env("COMM_SHARED_MEMORY_MIB", window).run(
+            |world| {
+                assert_eq!(world.uses_shared_memory(), fits.is_some());
+                let nearby = fits.map_or(0, |_| world.node_size() - 1);
+                let held = connect(world, fits.unwrap_or(8));
+                assert_eq!(
+                    (shared(&held), shared(&connect(world, fits.unwrap_or(8)))),
+                    (nearby, 0)
+                );
+            },
+        );
+    }
+}
+
+#[test]
+fn plans_are_built_after_uneven_drops() {
+    on_both_back_ends(2, |world| {
+        let mut held: Vec<_> = (0..300).map(|_| connect(world, 40_000)).collect();
+        held.iter_mut().for_each(|channels| send(&mut channels[0], 40_000, 1));
+        held.truncate(300 * world.rank());
+        (0..300).for_each(|round| swap(&mut connect(world, 40_000), 40_000, round as u8));
+        held.iter_mut().for_each(|channels| expect(&mut channels[0], 40_000, 1));
+    });
+}
+
+#[test]
 fn one_rank_without_shared_memory_turns_it_off_for_all() {
     let body = |world: &Communicator| {
         let mut channels = connect(world, 8);
         assert_eq!(shared(&channels), 0);
+        assert!(!world.uses_shared_memory() || world.node_size() == 1);
         swap(&mut channels, 8, 1);
     };
     if comm_core::vendor() == comm_core::Vendor::OpenMpi {

@@ -1,5 +1,8 @@
 //! Ranks, nodes, duplicates and splits.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use comm_core::Result;
 use comm_core::testing::on_ranks;
 use comm_core::{ErrorKind, Select, Vendor};
 use mpi::traits::Communicator as _;
@@ -75,13 +78,71 @@ fn traffic_stays_on_its_own_communicator() {
 }
 
 #[test]
-fn rayon_works_alongside() {
+fn rayon_works_while_a_receive_is_in_flight() {
     on_ranks([2], |world| {
-        let (left, right) = ring(world);
-        let pending = world.start_send(right, 0, vec![3_u64; 100_000]).unwrap();
-        let values = world.receive::<u64>(left, 0).unwrap().data;
-        assert_eq!(values.par_iter().sum::<u64>(), 300_000);
-        pending.wait().unwrap();
+        let ((left, right), received) = (ring(world), &AtomicBool::new(false));
+        let receive = world.start_receive_into(left, 0, vec![0_u64; 100_000]).unwrap();
+        let (started, has_started) = std::sync::mpsc::channel();
+        rayon::in_place_scope(|threads| {
+            // The pool works from before the message is sent until after it has come.
+            threads.spawn(move |_| {
+                started.send(()).unwrap();
+                while !received.load(Ordering::SeqCst) {
+                    assert_eq!((0..1000_u64).into_par_iter().sum::<u64>(), 499_500);
+                    std::thread::yield_now();
+                }
+            });
+            has_started.recv().unwrap();
+            barrier(world);
+            world.send(right, 0, &vec![3_u64; 100_000]).unwrap();
+            let values = receive.wait().unwrap().data;
+            received.store(true, Ordering::SeqCst);
+            assert_eq!(values.par_iter().sum::<u64>(), 300_000);
+        });
+    });
+}
+
+#[test]
+fn a_late_message_on_a_dropped_communicator_reaches_no_other() {
+    on_ranks([2, 3], |world| {
+        let alone = world.split(Some(world.rank()), 0)?.unwrap();
+        let pair = world.split((world.rank() != 1).then_some(0), 0)?;
+        for parent in [Some(&alone), pair.as_ref(), Some(world)] {
+            let old = world.duplicate()?;
+            let old = (world.rank() == 1).then_some(old);
+            let new =
+                parent.map(|parent| (0..3).map(|_| parent.duplicate()).collect::<Result<Vec<_>>>());
+            if let Some(old) = old {
+                std::thread::sleep(std::time::Duration::from_millis(300));
+                old.send(0, 0, &7_u64)?;
+            }
+            barrier(world);
+            let later = world.duplicate()?;
+            for comm in new.transpose()?.iter().flatten().chain([&later]) {
+                assert!(
+                    (0..100).all(|_| comm.try_probe::<u8>(Select::Any, Select::Any) == Ok(None))
+                );
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn dropped_communicators_go_back_to_mpi() {
+    on_ranks([2], |world| {
+        // More than MPICH can hold, each made from the last, with messages on it.
+        let mut comm = world.duplicate()?;
+        for round in 0..2100 {
+            comm = comm.duplicate()?;
+            if round % 2 == 0 {
+                comm.as_raw();
+            }
+            let other = 1 - comm.rank();
+            drop(comm.start_send(other, 0, vec![1_u8])?);
+            comm.receive::<u8>(other, 0)?;
+        }
+        Ok(())
     });
 }
 

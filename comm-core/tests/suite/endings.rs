@@ -124,7 +124,13 @@ fn the_watchdog_names_the_wait() {
 
 #[test]
 fn a_malformed_variable_on_one_rank_is_reported_once() {
-    let cases = [("COMM_TIMEOUT", "10s"), ("COMM_TIMEOUT", "-1"), ("COMM_SHARED_MEMORY", "off")];
+    let cases = [
+        ("COMM_TIMEOUT", "10s"),
+        ("COMM_TIMEOUT", "-1"),
+        ("COMM_SHARED_MEMORY", "off"),
+        ("COMM_SHARED_MEMORY_MIB", "1G"),
+        ("COMM_STRICT", "yes"),
+    ];
     for (name, value) in cases {
         let main = || {
             set_on_rank_one(name, value);
@@ -155,7 +161,10 @@ fn another_mpis_launcher_is_reported() {
     };
     job(1).launch(main, |report| {
         assert!(!report.success);
-        shows(&report.output, &["started 4 processes", "a world of 1"]);
+        shows(
+            &report.output,
+            &["started 4 processes", "a world of 1", &format!("env -u {foreign}")],
+        );
     });
 }
 

@@ -1,9 +1,10 @@
 //! Non-blocking sends and receives.
 
 use comm_core::testing::on_ranks;
-use comm_core::{Request, Select};
+use comm_core::{ErrorKind, Request, Select};
+use mpi::traits::CommunicatorCollectives;
 
-use crate::{barrier, pattern, ring};
+use crate::{barrier, pattern, refused, ring};
 
 const LONG: usize = 1 << 18;
 
@@ -122,5 +123,150 @@ fn a_dropped_request_may_hold_the_last_handle_when_mpi_ends() {
             let mut matched = copy.start_receive::<u32>(0, 0).unwrap();
             matched.test();
         }
+    });
+}
+
+#[test]
+fn a_receive_of_known_capacity_goes_on_in_other_codes_barrier() {
+    on_ranks([2, 3], |world| {
+        let foreign = world.to_mpi()?;
+        for (from, len) in [(Select::Only(1), 200_000), (Select::Any, 200_001), (Select::Any, 0)] {
+            // An earlier receive that cannot select the message is not in the way.
+            let other = world.start_receive::<u32>(Select::Any, 9)?;
+            let start = || world.start_receive_into(from, 0, vec![0_u32; 200_001]);
+            let receive = (world.rank() == 0).then(start).transpose()?;
+            if world.rank() == 1 {
+                world.send(0, 0, &pattern(1, len))?;
+            }
+            foreign.barrier();
+            assert!(receive.is_none_or(|it| it.wait().unwrap().data == pattern(1, len)));
+            drop(other);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_message_beyond_the_capacity_is_an_error_and_overruns_nothing() {
+    on_ranks([2], |world| {
+        let other = 1 - world.rank();
+        for room in [0, 1, 2, 1000, 4096, 100_000, 4 << 20] {
+            for len in [room + 1, room + 2, 2 * room + 5000] {
+                let mut buffer = vec![0_u8; 3 * room + 6000];
+                buffer.truncate(room);
+                let (start, capacity) = (buffer.as_ptr(), buffer.capacity());
+                let mut receive = world.start_receive_into(other, 0, buffer)?;
+                world.send(other, 0, &vec![0xFF_u8; len])?;
+                while !receive.test() {}
+                // SAFETY: the request holds the `Vec`, all of whose memory was initialised, and MPI
+                // has let go of it.
+                let memory = unsafe { std::slice::from_raw_parts(start, capacity) };
+                assert!(memory[room + 3..].iter().all(|&byte| byte == 0));
+                refused(receive.wait(), ErrorKind::Length, &[&format!("more than the {room} ")]);
+            }
+        }
+        let receives =
+            [(); 2].map(|()| world.start_receive_into(other, 0, vec![[0_u8; 2]; 4]).unwrap());
+        let flags = world.start_receive_into(other, 0, vec![false; 4])?;
+        [&[1_u8; 3][..], &[1; 4], &[2]]
+            .into_iter()
+            .try_for_each(|bytes| world.send(other, 0, bytes))?;
+        let [odd, whole] = receives;
+        refused(odd.wait(), ErrorKind::InvalidData, &["3 bytes"]);
+        assert_eq!(whole.wait()?.data, [[1; 2]; 2]);
+        refused(flags.wait(), ErrorKind::InvalidData, &["bool"]);
+
+        // A cancelled receive takes nothing, and a forgotten one does not hold up the end.
+        drop(world.start_receive_into(other, 1, vec![0_u8; 9])?);
+        std::mem::forget(world.start_receive_into(other, 2, vec![0_u8; 9])?);
+        barrier(world);
+        world.send(other, 1, &5_u8)?;
+        assert_eq!(world.receive::<u8>(other, 1)?.data, [5]);
+        Ok(())
+    });
+}
+
+/// MPI's rule, on one sender: each message goes to the earliest receive that selects it.
+#[test]
+fn any_mix_of_receives_is_matched_as_mpi_would() {
+    on_ranks([2], |world| {
+        for (seed, count) in (0..60).zip([3, 12, 40, 200].into_iter().cycle()) {
+            let draws = |salt: usize| {
+                pattern(seed * 7919, 4 * count)
+                    .into_iter()
+                    .skip(salt * count)
+                    .map(|it| it.wrapping_mul(2_654_435_761) >> 20)
+            };
+            let tags: Vec<u32> = draws(1).take(count).map(|it| it % 6).collect();
+            if world.rank() == 1 {
+                barrier(world);
+                (0_u32..).zip(&tags).try_for_each(|(number, &tag)| world.send(0, tag, &number))?;
+                world.send(0, 99, &0_u8)?;
+                barrier(world);
+                continue;
+            }
+            // Nobody selects tag 5 but a wildcard, so such messages get in the way of the others.
+            let wanted: Vec<_> =
+                draws(2).take(count).map(|it| (it % 8 != 0).then_some(it / 8 % 5)).collect();
+            let (mut expected, mut left) = (vec![None; count], Vec::new());
+            for (number, &tag) in (0_u32..).zip(&tags) {
+                let selects =
+                    |&at: &usize| expected[at].is_none() && wanted[at].is_none_or(|it| it == tag);
+                match (0..count).find(selects) {
+                    Some(at) => expected[at] = Some(number),
+                    None => left.push(number),
+                }
+            }
+            let start = |((wanted, expected), kind): ((&Option<u32>, &Option<u32>), u32)| {
+                // A wildcard that would stay unmatched would take the closing message.
+                let tag =
+                    wanted.or(expected.is_none().then_some(98)).map_or(Select::Any, Select::Only);
+                let from = if kind % 2 == 0 { Select::Any } else { Select::Only(1) };
+                if kind / 2 % 2 == 0 {
+                    world.start_receive::<u32>(from, tag)
+                } else {
+                    world.start_receive_into(from, tag, vec![0])
+                }
+            };
+            let requests = wanted.iter().zip(&expected).zip(draws(3)).map(start);
+            let mut requests = requests.collect::<comm_core::Result<Vec<_>>>()?;
+            barrier(world);
+            if seed % 2 == 0 {
+                world.probe::<u8>(1, 99)?;
+            }
+            for expected in expected.iter().rev() {
+                let mut request = requests.pop().unwrap();
+                match *expected {
+                    Some(number) => assert_eq!(request.wait()?.data, [number], "seed {seed}"),
+                    None => assert!(!request.test(), "seed {seed}"),
+                }
+            }
+            for number in left {
+                let mut value = u32::MAX;
+                world.receive_into(1, Select::Any, &mut value)?;
+                assert_eq!(value, number, "seed {seed}");
+            }
+            world.receive::<u8>(1, 99)?;
+            barrier(world);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn thousands_of_pending_receives_and_dropped_sends_all_arrive() {
+    on_ranks([2], |world| {
+        let (other, count) = (1 - world.rank(), 10_000_u32);
+        let receives = (0..3000).map(|tag| world.start_receive::<u32>(other, tag).unwrap());
+        let receives: Vec<_> = receives.collect();
+        (0..count).try_for_each(|n| {
+            world.start_send(other, n.min(3000), vec![n; 1 + n as usize % 2000]).map(drop)
+        })?;
+        let first = Request::wait_all(receives)?.into_iter().map(Ok);
+        let rest = (3000..count).map(|_| world.receive::<u32>(other, 3000));
+        for (n, message) in (0..).zip(first.chain(rest)) {
+            assert!(message?.data == vec![n; 1 + n as usize % 2000]);
+        }
+        Ok(())
     });
 }

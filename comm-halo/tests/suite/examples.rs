@@ -25,6 +25,7 @@ fn each_mistake_ends_the_job_and_names_the_rank_that_made_it() {
         (Kind, "rank 2 called barrier"),
         (Panic, "rank 2 panicked: the density went negative"),
         (Error, "rank 2 failed: the mesh file"),
+        (Deadlock, "ranks 0-1 wait for rank 2 in halo exchange"),
         (Hang, "waited for rank 2 in halo exchange"),
     ];
     for (mistake, message) in cases {

@@ -82,19 +82,27 @@ fn wrong_lengths(world: &Communicator) {
     }
 }
 
-/// A rank that drops its closure leaves the others the right result or an error, and no hang.
+/// The careless rank starts first, so it has combined nothing when it drops its closure. Those who
+/// need it to combine get an error, and the others the right result.
 fn dropped_closures(world: &Communicator) {
-    let (mut tree, total) = (tree(world), 3.0 * world.size() as f64);
-    for careless in 0..world.size() {
+    // Who combines what depends on the nodes, so the ranks of one stand for all.
+    let world = &world.node().unwrap();
+    let (size, rank) = (world.size(), world.rank());
+    let (mut tree, total) = (tree(world), 3.0 * size as f64);
+    // With an odd number of ranks, rank 0 combines for all, and rank 1 only passes its values to it.
+    let cases: &[_] = if size % 2 == 1 && size > 1 { &[(0, true), (1, false)] } else { &[] };
+    for &(careless, is_needed) in cases.iter().chain((size == 2).then_some(&(1, false))) {
+        if rank != careless {
+            world.receive::<u8>(careless, 0).unwrap();
+        }
         let pending = tree.batch_with(|a, b| a + b).reduce(X).reduce(X).start().unwrap();
-        if world.rank() != careless {
-            match pending.finish() {
-                Ok(sums) => assert_eq!(sums, [total; 2]),
-                failed => {
-                    let cause = format!("rank {careless} dropped its closure");
-                    assert_fails(failed, ErrorKind::Disagreement, &[&cause]);
-                }
-            }
+        if rank == careless {
+            (0..size).filter(|&to| to != rank).for_each(|to| world.send(to, 0, &0_u8).unwrap());
+        } else if is_needed {
+            let cause = format!("rank {careless} dropped its closure");
+            assert_fails(pending.finish(), ErrorKind::Disagreement, &[&cause]);
+        } else {
+            assert_eq!(pending.finish().unwrap(), [total; 2]);
         }
         assert_eq!(tree.reduce(X, |a, b| a + b), Ok(Some(total)));
     }

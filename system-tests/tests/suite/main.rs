@@ -1,7 +1,15 @@
 //! Tests that span all the crates: a whole solver, faults, and long runs of every kind of plan.
-//! `cargo xtask mpitest --heavy` runs the last two at full length.
+//! `cargo xtask mpitest --heavy` runs the long runs at full length.
 
+mod deadlock;
+mod endings;
 mod faults;
+mod mismatch;
 mod plans;
 mod poisson;
+mod profile;
+mod progress;
+mod slow;
 mod soak;
+mod sources;
+mod support;
