@@ -46,7 +46,11 @@ fn a_started_plan_advances_in_a_wait_for_a_message(world: &Communicator) -> Resu
     for build in &KINDS[..5] {
         let mut plan = build(world)?;
         for (round, wait) in (0..).zip(WAITS) {
-            plan(round, &mut || drop((world.rank() == 0).then(|| wait(world, last))));
+            plan(round, &mut || {
+                if world.rank() == 0 {
+                    wait(world, last)
+                }
+            });
             if world.rank() == last {
                 world.send(0, 0, &1_u8)?;
             }
