@@ -279,7 +279,10 @@ impl Operations {
                 self.post_unblocked(comm);
                 return Ok(());
             }
-            Stage::Over(_) => return Ok(drop(self.all.remove(key))),
+            Stage::Over(_) => {
+                self.all.remove(key);
+                return Ok(());
+            }
             Stage::Receiving(receive, _) => receive.cancel()?,
             Stage::Sending(..) => {}
         }

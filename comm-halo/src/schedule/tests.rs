@@ -5,7 +5,8 @@ use comm_topology::Wrap;
 
 use super::*;
 use crate::fields::{Combiner, Reader, Writer};
-use crate::message::{Aligned, Constant, Local, Pack, Unpack};
+use crate::message::{Constant, OwnCopies, Pack, Unpack};
+use comm_core::internal::AlignedBytes;
 
 #[path = "../../tests/suite/oracle.rs"]
 mod oracle;
@@ -16,8 +17,8 @@ fn schedule<const D: usize>(tiling: &Tiling<D>, padding: &Padding<D>, rank: usiz
     Schedule::new(tiling, padding, rank, &frame).unwrap()
 }
 
-fn pack(part: &Part, array: &[u64]) -> Vec<Aligned> {
-    let mut message = vec![Aligned::default(); part.cells.div_ceil(2)];
+fn pack(part: &Part, array: &[u64]) -> Vec<AlignedBytes> {
+    let mut message = vec![AlignedBytes::default(); part.cells.div_ceil(2)];
     Pack { part, message: cast_slice_mut(&mut message) }.field(array);
     message
 }
@@ -36,8 +37,8 @@ fn check<const D: usize>(case: &Case<D>) {
 
     for (rank, schedule) in schedules.iter().enumerate() {
         let [mut forward, mut split, mut reverse] = [(); 3].map(|()| before[rank].clone());
-        Writer::field(&mut Local(&schedule.local), &mut forward).unwrap();
-        Combiner::field(&mut Local(&schedule.local), &mut reverse, add).unwrap();
+        Writer::field(&mut OwnCopies(&schedule.local), &mut forward).unwrap();
+        Combiner::field(&mut OwnCopies(&schedule.local), &mut reverse, add).unwrap();
         let kept = pack(&schedule.own.owned, &split);
         let mut own = Unpack { part: &schedule.own.ghosts, message: cast_slice(&kept) };
         Writer::field(&mut own, &mut split).unwrap();

@@ -40,8 +40,9 @@ fn back_to_back_rounds_never_mix_even_with_a_slow_rank() {
 fn tens_of_thousands_of_messages_keep_their_order() {
     on_ranks([3], |world| {
         // Some are long enough to travel by themselves, between the packets of the others.
-        let message =
-            |from: usize, n: usize| vec![from + 3 * n; if n % 997 == 0 { 1025 } else { n % 5 }];
+        let message = |from: usize, n: usize| {
+            vec![from + 3 * n; if n.is_multiple_of(997) { 1025 } else { n % 5 }]
+        };
         let (me, all) = (world.rank(), || 0..60_000);
         let received = sparse_exchange(world, all().map(|n| (n % 3, message(me, n)))).unwrap();
         let from = |from| all().filter(move |n| n % 3 == me).map(move |n| (from, message(from, n)));

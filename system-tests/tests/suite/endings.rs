@@ -16,6 +16,12 @@ fn one_error(output: &str, parts: &[&str]) {
     shows(output, parts);
 }
 
+/// Outlasts the job.
+fn linger() -> Result<(), Box<dyn std::error::Error>> {
+    sleep(Duration::from_secs(600));
+    Ok(())
+}
+
 fn read_mesh(world: &Communicator) -> comm_core::Result<()> {
     world.all_ok(if world.rank() == 2 { Err("no mesh") } else { Ok(()) })
 }
@@ -43,7 +49,7 @@ fn any_other_error_does_not_wait_for_a_busy_rank() {
     failure(3, later, |output| one_error(output, &["rank 1 failed: no disk"]));
     let in_part: Body = |world| {
         let part = world.split((world.rank() == 2).then_some(0), 0)?;
-        let Some(part) = part else { return Ok(sleep(Duration::from_secs(600))) };
+        let Some(part) = part else { return linger() };
         Ok(part.all_ok(Err::<(), _>("no mesh"))?)
     };
     failure(3, in_part, |output| one_error(output, &["rank 2 failed: no mesh"]));
@@ -76,7 +82,7 @@ fn only_the_cause_is_printed_through_anyhow() {
 fn a_panic_in_a_closure_ends_the_job_though_it_is_caught() {
     fn catching<R>(call: impl FnOnce() -> R) -> Result<(), Box<dyn std::error::Error>> {
         drop(std::panic::catch_unwind(std::panic::AssertUnwindSafe(call)));
-        Ok(sleep(Duration::from_secs(600)))
+        linger()
     }
     fn in_tree(world: &Communicator, len: usize) -> Result<(), Box<dyn std::error::Error>> {
         let mut tree = TreeReduce::new(&IndexMap::from_local_len(world, len)?)?;

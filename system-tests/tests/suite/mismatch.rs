@@ -82,7 +82,10 @@ fn different_lines_give_the_right_result_and_one_line_no_warning() {
         Ok(())
     };
     ending(job(5), true, legal, |output| assert_eq!(output.matches("warning: ").count(), 1));
-    let same: Body = |world| Ok(assert_eq!(world.duplicate()?.all_reduce(&1, Sum)?, 3));
+    let same: Body = |world| {
+        assert_eq!(world.duplicate()?.all_reduce(&1, Sum)?, 3);
+        Ok(())
+    };
     ending(job(3).env("COMM_STRICT", "1"), true, same, |output| {
         assert!(!output.contains("warning"))
     });

@@ -101,7 +101,7 @@ fn a_mistake_in_the_background_reaches_all_and_meets_no_other_call(
 ) -> Result<()> {
     let mut plan = ones(world, 10, Order::Tree)?;
     let pending = plan.start(5 + usize::from(world.rank() == 1))?;
-    let early = world.rank() % 2 == 0;
+    let early = world.rank().is_multiple_of(2);
     if !early {
         world.barrier()?;
     }
