@@ -59,28 +59,27 @@ impl Threads {
 /// Gathers tasks on the stack, since an iterator over rows cannot be split between threads.
 #[cfg(feature = "rayon")]
 pub(crate) struct Wave<Task> {
-    tasks: [Option<Task>; Threads::WAVE],
-    len: usize,
+    tasks: arrayvec::ArrayVec<Task, { Threads::WAVE }>,
     terms: usize,
 }
 
 #[cfg(feature = "rayon")]
-impl<Task: Copy + Sync> Wave<Task> {
+impl<Task> Wave<Task> {
+    #[inline(always)]
     pub(crate) fn new() -> Self {
-        Self { tasks: [None; Threads::WAVE], len: 0, terms: 0 }
+        Self { tasks: arrayvec::ArrayVec::new(), terms: 0 }
     }
 
     /// Adds a task of so many terms, and says whether the wave is now full.
     pub(crate) fn push(&mut self, task: Task, terms: usize) -> bool {
-        self.tasks[self.len] = Some(task);
-        self.len += 1;
+        self.tasks.push(task);
         self.terms += terms;
-        self.len == Threads::WAVE
+        self.tasks.is_full()
     }
 
-    /// Empties the wave. Gives its tasks, and whether they are worth the threads.
-    pub(crate) fn take(&mut self) -> (&[Option<Task>], bool) {
-        let worthwhile = std::mem::take(&mut self.terms) >= Threads::MIN_TERMS;
-        (&self.tasks[..std::mem::take(&mut self.len)], worthwhile)
+    /// Gives `run` the tasks and whether they are worth the threads, and empties the wave.
+    pub(crate) fn flush(&mut self, run: &mut impl FnMut(&[Task], bool)) {
+        run(&self.tasks, std::mem::take(&mut self.terms) >= Threads::MIN_TERMS);
+        self.tasks.clear();
     }
 }

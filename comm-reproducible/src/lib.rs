@@ -1,15 +1,18 @@
 #![doc = include_str!("../README.md")]
 
 mod batch;
+mod buffer;
 mod engine;
 mod exact;
+mod float_mode;
 mod index_map;
+mod map_rows;
 mod memory;
 mod number;
-mod piece;
 mod round;
 pub mod serial;
 mod simd;
+mod term_slice;
 mod terms;
 mod tree;
 
@@ -22,7 +25,9 @@ pub use batch::{Batch, Pending, Reduction, ToRoot};
 pub use engine::Threads;
 pub use exact::{Accumulator, ExactSum};
 pub use index_map::{GlobalIndex, IndexMap};
+pub use map_rows::{Operands, map_rows};
 pub use number::{Float, Summand};
+pub use simd::with_wide_vectors;
 pub use terms::{Rows, Terms, map, zip};
 pub use tree::TreeReduce;
 

@@ -4,8 +4,8 @@ use comm_core::Element;
 use num_complex::Complex;
 use num_traits::Num;
 
-use crate::piece::{EitherFloat, Piece, Stored};
 use crate::simd::Backend;
+use crate::term_slice::{EitherFloat, Stored, TermSlice};
 use crate::tree::kernel;
 
 /// A type with built-in tree sums and dot products: `f32`, `f64` and their complex numbers.
@@ -20,8 +20,13 @@ pub trait Arithmetic: Num + Copy + Send + Sync {
     /// Replaces any NaN by the canonical one, since processors differ in which they propagate.
     fn canonical(self) -> Self;
 
-    /// The tree sum of a block: a power of two of terms, at most [`kernel::MAX_BLOCK`].
-    fn block_sum(backend: Backend, block: impl Piece<Self>) -> Self;
+    /// As [`kernel::reduce_blocks`] with addition, and with SIMD where the type has it.
+    fn sum_blocks(
+        backend: Backend,
+        terms: impl TermSlice<Self>,
+        first: u64,
+        emit: impl FnMut(Self),
+    );
 }
 
 /// An IEEE 754 binary format no wider than `f64`.
@@ -34,12 +39,15 @@ pub trait Format: Into<f64> + num_traits::Float {
     /// The non-negative number with these bits, or infinity if they are beyond the finite ones.
     fn saturating_from_bits(bits: u64) -> Self;
 
+    /// The same number as an `f64`, even where the processor takes subnormal operands for zero.
+    fn widened(self) -> f64;
+
     /// The same terms, for a kernel that is not generic.
     fn either(stored: Stored<'_, Self>) -> EitherFloat<'_>;
 }
 
 macro_rules! float {
-    ($float:ident, nan: $nan:literal, kernel: $kernel:path, either: $variant:ident) => {
+    ($float:ident, nan: $nan:literal, kernel: $kernel:path, either: $variant:ident, $widened:path) => {
         impl Summand for $float {}
         impl Summand for Complex<$float> {}
         impl Float for $float {}
@@ -51,8 +59,13 @@ macro_rules! float {
             }
 
             #[inline(always)]
-            fn block_sum(backend: Backend, block: impl Piece<Self>) -> Self {
-                kernel::sum(backend, block, $kernel)
+            fn sum_blocks(
+                backend: Backend,
+                terms: impl TermSlice<Self>,
+                first: u64,
+                emit: impl FnMut(Self),
+            ) {
+                kernel::sum_blocks(backend, terms, first, $kernel, emit);
             }
         }
 
@@ -65,6 +78,11 @@ macro_rules! float {
                 Self::from_bits(bits.min(Self::INFINITY.to_bits().into()) as _)
             }
 
+            #[inline(always)]
+            fn widened(self) -> f64 {
+                $widened(self)
+            }
+
             #[inline]
             fn either(stored: Stored<'_, Self>) -> EitherFloat<'_> {
                 EitherFloat::$variant(stored)
@@ -73,8 +91,19 @@ macro_rules! float {
     };
 }
 
-float!(f32, nan: 0x7FC0_0000, kernel: kernel::sum_f32, either: F32);
-float!(f64, nan: 0x7FF8_0000_0000_0000, kernel: kernel::sum_f64, either: F64);
+float!(f32, nan: 0x7FC0_0000, kernel: kernel::sum_f32, either: F32, widened_f32);
+float!(f64, nan: 0x7FF8_0000_0000_0000, kernel: kernel::sum_f64, either: F64, f64::from);
+
+#[inline(always)]
+fn widened_f32(value: f32) -> f64 {
+    const LEAST: f64 = f32::from_bits(1) as f64;
+    let bits = value.to_bits();
+    if bits & f32::INFINITY.to_bits() != 0 {
+        return value.into();
+    }
+    let magnitude = f64::from(bits << 1 >> 1) * LEAST;
+    f64::from_bits(magnitude.to_bits() | u64::from(bits >> 31) << 63)
+}
 
 impl<T: Arithmetic> Arithmetic for Complex<T> {
     fn canonical(self) -> Self {
@@ -82,7 +111,7 @@ impl<T: Arithmetic> Arithmetic for Complex<T> {
     }
 
     #[inline]
-    fn block_sum(_: Backend, block: impl Piece<Self>) -> Self {
-        kernel::reduce(block, &|left, right| left + right)
+    fn sum_blocks(_: Backend, terms: impl TermSlice<Self>, first: u64, emit: impl FnMut(Self)) {
+        kernel::reduce_blocks(terms, first, &|left, right| left + right, emit);
     }
 }

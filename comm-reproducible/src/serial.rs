@@ -4,6 +4,7 @@
 //! array, whatever the distribution, the processor and the number of threads.
 
 use crate::Summand;
+use crate::float_mode::in_default_mode;
 
 /// Reduces `values` in the tree order, or gives `None` if there are none.
 ///
@@ -18,9 +19,11 @@ use crate::Summand;
 /// ```
 pub fn reduce<T: Copy>(values: &[T], op: impl Fn(T, T) -> T) -> Option<T> {
     let mut level = values.to_vec();
-    while level.len() > 1 {
-        level = level.chunks(2).filter_map(|pair| pair.iter().copied().reduce(&op)).collect();
-    }
+    in_default_mode(|| {
+        while level.len() > 1 {
+            level = level.chunks(2).filter_map(|pair| pair.iter().copied().reduce(&op)).collect();
+        }
+    });
     level.pop()
 }
 

@@ -6,7 +6,8 @@ use std::ops::Mul;
 use comm_core::internal::error;
 use comm_core::{ErrorKind, Result};
 
-use crate::piece::{Computed, Piece, Products};
+use crate::buffer::Stream;
+use crate::term_slice::{Computed, Products, TermSlice};
 
 /// Values in memory: a reference to a slice, `Vec` or array, or an iterator over slices, such as
 /// the rows of a padded tile.
@@ -18,7 +19,8 @@ pub trait Rows<'a, T: 'a, Form>: IntoRows<'a, T, Form> {}
 
 impl<'a, T: 'a, Form, R: IntoRows<'a, T, Form>> Rows<'a, T, Form> for R {}
 
-/// A rank's terms in a reduction: any [`Rows`], or what [`map`] or [`zip`] makes of them.
+/// A rank's terms in a reduction: any [`Rows`], or what [`map`], [`zip`] or
+/// [`map_rows`](crate::map_rows()) makes.
 ///
 /// `Form` tells the implementations apart and is always inferred. This trait is sealed.
 #[diagnostic::on_unimplemented(note = "pass `&values`, an iterator over `&[{T}]`, `map` or `zip`")]
@@ -90,8 +92,11 @@ impl<'a, T: 'a, I: IntoIterator<Item = &'a [T]>> IntoRows<'a, T, ByRow> for I {
 
 /// The local part of a reduction.
 pub trait Sink<T> {
-    /// Consumes all the pieces.
-    fn take(self, pieces: impl Iterator<Item: Piece<T>>) -> Result<()>;
+    /// Consumes all the slices.
+    fn take<S: TermSlice<T>>(self, slices: impl Iterator<Item = S>) -> Result<()>;
+
+    /// Consumes the stream, on the calling thread.
+    fn take_stream(self, stream: impl Stream<T>) -> Result<()>;
 }
 
 pub trait Feed<T, Form> {
@@ -128,7 +133,7 @@ where
 {
     fn feed(self, sink: impl Sink<T>) -> Result<()> {
         let Self(mut pairs, f) = self;
-        let taken = sink.take(Pieces(&mut pairs, |(x, y)| Computed(x, y, &f)));
+        let taken = sink.take(Slices(&mut pairs, |(x, y)| Computed(x, y, &f)));
         pairs.check_lengths().and(taken)
     }
 }
@@ -139,15 +144,15 @@ where
     Y: Iterator<Item = &'a [T]>,
 {
     fn feed(mut self, sink: impl Sink<T>) -> Result<()> {
-        let taken = sink.take(Pieces(&mut self, |(x, y)| Products(x, y)));
+        let taken = sink.take(Slices(&mut self, |(x, y)| Products(x, y)));
         self.check_lengths().and(taken)
     }
 }
 
-/// `by_ref().map(..)`, but always inlined. A piece that is returned through memory stalls the loop.
-struct Pieces<'a, I, F>(&'a mut I, F);
+/// `by_ref().map(..)`, but always inlined. A slice that is returned through memory stalls the loop.
+struct Slices<'a, I, F>(&'a mut I, F);
 
-impl<P, I: Iterator, F: Fn(I::Item) -> P> Iterator for Pieces<'_, I, F> {
+impl<P, I: Iterator, F: Fn(I::Item) -> P> Iterator for Slices<'_, I, F> {
     type Item = P;
 
     #[inline(always)]

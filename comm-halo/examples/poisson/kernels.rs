@@ -1,29 +1,33 @@
 //! The loops over a tile. A cell's new value never depends on where its tile ends.
 
-use comm_halo::Halo;
+use comm_halo::{Halo, Row};
+use comm_reproducible::with_wide_vectors;
 
-/// Sets `out = A x` and yields its rows. A is the five-point form of −∇² times a cell's area.
-///
-/// A row is computed when it is asked for, so the dot product that asks finds it in the cache.
-pub(crate) fn apply<'a>(
+/// A cell of `x`, and its neighbours to the north, south, west and east.
+type Cross<T> = [T; 5];
+
+/// The rows of `out`, each beside the rows of `x` that [`apply`] needs for it.
+pub(crate) fn crosses<'a>(
     halo: &Halo<f64, 2>,
-    x: &[f64],
+    x: &'a [f64],
     out: &'a mut [f64],
-) -> impl Iterator<Item = &'a [f64]> {
-    halo.owned().rows().zip(halo.owned_rows_mut(out)).map(move |(row, out)| {
-        let [here, north, south, west, east] =
-            row.stencil(x, [[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]]);
-        for i in 0..row.len() {
-            out[i] = 4.0 * here[i] - (north[i] + south[i]) - (west[i] + east[i]);
-        }
-        &*out
-    })
+) -> impl Iterator<Item = (&'a mut [f64], Cross<&'a [f64]>)> {
+    let cross = |row: Row<2>| row.stencil(x, [[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]]);
+    halo.owned_rows_mut(out).zip(halo.owned().rows().map(cross))
 }
 
-/// Takes a step's effect off the residual: `r -= alpha ap`.
-pub(crate) fn descend(halo: &Halo<f64, 2>, alpha: f64, ap: &[f64], r: &mut [f64]) {
-    for (r, ap) in halo.owned_rows_mut(r).zip(halo.owned_rows(ap)) {
-        r.iter_mut().zip(ap).for_each(|(r, ap)| *r -= alpha * ap);
+/// Sets a cell of `out = A x`, and gives its term of `x · out`. A is the five-point form of −∇²
+/// times a cell's area.
+pub(crate) fn apply((out, [here, north, south, west, east]): (&mut f64, Cross<f64>)) -> f64 {
+    *out = 4.0 * here - (north + south) - (west + east);
+    here * *out
+}
+
+/// Takes a step's effect off a cell of the residual, `r -= alpha ap`, and gives its term of `r · r`.
+pub(crate) fn descend(alpha: f64) -> impl Fn((&mut f64, f64)) -> f64 {
+    move |(r, ap)| {
+        *r -= alpha * ap;
+        *r * *r
     }
 }
 
@@ -35,16 +39,16 @@ pub(crate) fn turn(
     p: &mut [f64],
     u: &mut [f64],
 ) {
-    for row in halo.owned().rows() {
-        let (r, p, u) = (row.of(r), row.of_mut(p), row.of_mut(u));
-        for i in 0..row.len() {
-            u[i] += alpha * p[i];
-            p[i] = r[i] + beta * p[i];
-        }
-    }
-}
-
-/// The usual dot product of two rows, for `--plain`. Its rounding does depend on where they end.
-pub(crate) fn row_dot((x, y): (&[f64], &[f64])) -> f64 {
-    x.iter().zip(y).map(|(x, y)| x * y).sum()
+    with_wide_vectors(
+        #[inline(always)]
+        move || {
+            for row in halo.owned().rows() {
+                let (r, p, u) = (row.of(r), row.of_mut(p), row.of_mut(u));
+                for i in 0..row.len() {
+                    u[i] += alpha * p[i];
+                    p[i] = r[i] + beta * p[i];
+                }
+            }
+        },
+    );
 }

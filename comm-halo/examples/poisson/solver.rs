@@ -2,9 +2,9 @@
 
 use comm_collectives::{Collectives, op::Sum};
 use comm_halo::{Communicator, Decomposition, Halo, Result, Wrap::Bounded};
-use comm_reproducible::ExactSum;
+use comm_reproducible::{ExactSum, map_rows};
 
-use super::kernels::{apply, descend, row_dot, turn};
+use super::kernels::{apply, crosses, descend, turn};
 use super::problem::Problem;
 
 /// The one choice that decides whether the answer depends on the number of ranks.
@@ -13,15 +13,38 @@ enum Sums {
     Plain(Communicator),
 }
 
+/// Each of these updates an array and sums a dot product, in one pass.
 impl Sums {
-    fn dot<'a>(
-        &mut self,
-        x: impl Iterator<Item = &'a [f64]>,
-        y: impl Iterator<Item = &'a [f64]>,
-    ) -> Result<f64> {
+    /// Sets `out = A x`, and gives `x · out`.
+    fn apply(&mut self, halo: &Halo<f64, 2>, x: &[f64], out: &mut [f64]) -> Result<f64> {
+        let rows = crosses(halo, x, out);
         match self {
-            Self::Reproducible(exact) => exact.dot(x, y),
-            Self::Plain(world) => world.all_reduce(&x.zip(y).map(row_dot).sum::<f64>(), Sum),
+            Self::Reproducible(exact) => exact.sum(map_rows(rows, apply)),
+            Self::Plain(world) => {
+                let subtotals = rows.map(|(out, x)| {
+                    (0..out.len()).map(|i| apply((&mut out[i], x.map(|x| x[i])))).sum::<f64>()
+                });
+                world.all_reduce(&subtotals.sum::<f64>(), Sum)
+            }
+        }
+    }
+
+    /// Sets `r -= alpha ap`, and gives `r · r`.
+    fn descend(
+        &mut self,
+        halo: &Halo<f64, 2>,
+        alpha: f64,
+        ap: &[f64],
+        r: &mut [f64],
+    ) -> Result<f64> {
+        let (rows, descend) = (halo.owned_rows_mut(r).zip(halo.owned_rows(ap)), descend(alpha));
+        match self {
+            Self::Reproducible(exact) => exact.sum(map_rows(rows, descend)),
+            Self::Plain(world) => {
+                let subtotals = rows
+                    .map(|(r, ap)| r.iter_mut().zip(ap.iter().copied()).map(&descend).sum::<f64>());
+                world.all_reduce(&subtotals.sum::<f64>(), Sum)
+            }
         }
     }
 }
@@ -44,7 +67,7 @@ impl Solver {
         let tiles = Decomposition::balanced(world, problem.shape, [Bounded; 2])?;
         let halo = Halo::builder(&tiles).width(1).corners(false).build()?;
         let field = || halo.allocate(0.0);
-        let (mut u, mut r, mut p, ap) = (field()?, field()?, field()?, field()?);
+        let (mut u, mut r, mut p, mut ap) = (field()?, field()?, field()?, field()?);
         let mut sums = if plain {
             Sums::Plain(world.clone())
         } else {
@@ -58,21 +81,20 @@ impl Solver {
                 u[at] = problem.solution(cell);
             }
         }
-        apply(&halo, &u, &mut r).for_each(drop);
         for (cell, at) in halo.owned().cells() {
-            r[at] = problem.source(cell) - r[at];
+            r[at] = problem.source(cell);
         }
+        sums.apply(&halo, &u, &mut ap)?;
+        let rr = sums.descend(&halo, 1.0, &ap, &mut r)?;
         p.copy_from_slice(&r);
-        let rr = sums.dot(halo.owned_rows(&r), halo.owned_rows(&r))?;
         Ok(Self { halo, sums, u, r, rr, p, ap })
     }
 
     pub(crate) fn step(&mut self) -> Result<()> {
         let Self { halo, sums, u, r, rr, p, ap } = self;
         halo.exchange(p)?;
-        let alpha = *rr / sums.dot(halo.owned_rows(p), apply(halo, p, ap))?;
-        descend(halo, alpha, ap, r);
-        let next = sums.dot(halo.owned_rows(r), halo.owned_rows(r))?;
+        let alpha = *rr / sums.apply(halo, p, ap)?;
+        let next = sums.descend(halo, alpha, ap, r)?;
         turn(halo, [alpha, next / *rr], r, p, u);
         *rr = next;
         Ok(())

@@ -7,10 +7,11 @@ use std::ops::AddAssign;
 use arrayvec::ArrayVec;
 use comm_core::Result;
 
-use super::kernel::Adder;
+use super::adder::Adder;
 use super::local::Local;
 use super::total::Total;
 use crate::engine::Engine;
+use crate::float_mode::in_default_mode;
 use crate::simd::Backend;
 use crate::terms::products;
 use crate::{Float, Rows, Terms};
@@ -48,7 +49,8 @@ impl<T: Float> Accumulator<T> {
     ///
     /// # Errors
     ///
-    /// Only if they are a [`zip`](crate::zip) of different lengths. Nothing is added then.
+    /// Only if they are a [`zip`](crate::zip) or [`map_rows`](crate::map_rows()) of different
+    /// lengths. Nothing is added then.
     pub fn add<Form>(&mut self, terms: impl Terms<T, Form>) -> Result<()> {
         let mut total = self.total.clone();
         terms.feed(Local { total: &mut total, engine: &Engine::new(Backend::fastest()) })?;
@@ -86,15 +88,16 @@ impl<T: Float> Extend<T> for Accumulator<T> {
         // Gathered in runs, so that the SIMD kernel can take them.
         let mut run = ArrayVec::<T, 512>::new();
         let mut adder = Adder::new(Backend::fastest(), &mut self.total);
-        terms.into_iter().for_each(|term| {
-            run.push(term);
-            if run.is_full() {
-                adder.add(&run[..]);
-                run.clear();
-            }
+        in_default_mode(|| {
+            terms.into_iter().for_each(|term| {
+                run.push(term);
+                if run.is_full() {
+                    adder.add_values(&run);
+                    run.clear();
+                }
+            });
+            adder.add_values(&run);
         });
-        adder.add(&run[..]);
-        adder.finish();
     }
 }
 
@@ -109,7 +112,7 @@ impl<T: Float> FromIterator<T> for Accumulator<T> {
 impl<T: Float> AddAssign<T> for Accumulator<T> {
     #[inline]
     fn add_assign(&mut self, term: T) {
-        self.total.add_term(term.into());
+        self.total.add_term(term);
     }
 }
 

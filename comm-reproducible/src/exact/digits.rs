@@ -9,7 +9,7 @@ const UNIT: i32 = -1074;
 const DIGIT_BITS: u32 = 32;
 /// 2,098 bits for the finite values, and room above them for 2^77 terms.
 pub(super) const DIGITS: usize = 68;
-/// An addition changes a digit by less than 2^54, so this many fit between two carries.
+/// An addition changes a digit by at most 2^54, so this many fit between two carries.
 pub(super) const ADDITIONS: usize = 511;
 
 /// The sum of `digits[i] * 2^(32 i + UNIT)`.
@@ -58,7 +58,7 @@ impl Digits {
         self.digits[digit + 1] += value >> (DIGIT_BITS - shift);
     }
 
-    /// Adds `value * 2^(position + UNIT)`, where `|value| <= 2^54`.
+    /// Adds `value * 2^(position + UNIT)`, where `|value| <= 2^55`.
     #[inline]
     pub(super) fn add(&mut self, value: i64, position: u32) {
         let digit = (position / DIGIT_BITS) as usize;

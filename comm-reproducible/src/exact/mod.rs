@@ -1,10 +1,13 @@
 //! The plan for correctly rounded sums.
 
 mod accumulator;
+mod adder;
 mod digits;
 mod kernel;
 mod local;
+mod tally;
 mod total;
+mod window;
 
 use std::cell::RefMut;
 use std::fmt;
@@ -191,7 +194,7 @@ impl<T: Float> ExactSum<T> {
     #[track_caller]
     pub fn sum_elementwise_in_place(&mut self, values: &mut [T]) -> Result<()> {
         let site = Site::here("element-wise exact sum");
-        self.elementwise(site, Ok(()), values, |total, _, value| total.add_term(value.into()))
+        self.elementwise(site, Ok(()), values, |total, _, value| total.add_term(value))
     }
 
     /// Overwrites each of `sums` with the total of what the ranks `fill` in for its index and value.

@@ -4,8 +4,10 @@ use comm_core::internal::error;
 use comm_core::{ErrorKind, Result};
 
 use super::digits::{ADDITIONS, DIGITS, Digits, decompose};
+use super::tally::USUAL_TOP;
+use super::window::Window;
 use crate::number::Float;
-use crate::piece::Piece;
+use crate::term_slice::TermSlice;
 
 const POSITIVE_INFINITY: u8 = 1;
 const NEGATIVE_INFINITY: u8 = 2;
@@ -18,10 +20,12 @@ pub(super) struct Total {
     digits: Digits,
     /// The kinds of term met so far.
     seen: u8,
+    /// The exponent that the last stream was tallied at, to try first on the next. It affects speed only.
+    pub(super) top: u16,
 }
 
 impl Total {
-    pub(super) const EMPTY: Self = Self { digits: Digits::ZERO, seen: 0 };
+    pub(super) const EMPTY: Self = Self { digits: Digits::ZERO, seen: 0, top: USUAL_TOP };
 
     /// The most bytes that [`write`](Self::write) takes: a word of header, and the digits.
     pub(super) const MAX_BYTES: usize = 4 * (1 + DIGITS);
@@ -33,12 +37,14 @@ impl Total {
     }
 
     #[inline]
-    pub(super) fn add_each<T: Float>(&mut self, piece: impl Piece<T>) {
-        (0..piece.len()).for_each(|index| self.add_term(piece.get(index).into()));
+    pub(super) fn add_each<T: Float>(&mut self, slice: impl TermSlice<T>) {
+        (0..slice.len()).for_each(|index| self.add_term(slice.get(index)));
     }
 
+    /// Works in any floating-point mode.
     #[inline]
-    pub(super) fn add_term(&mut self, term: f64) {
+    pub(super) fn add_term<T: Float>(&mut self, term: T) {
+        let term = term.widened();
         self.seen |= if term.is_finite() {
             let (value, position) = decompose(term);
             self.add_scaled(value, position);
@@ -54,26 +60,42 @@ impl Total {
 
     /// Adds finite terms, not all zero, whose exponents lie far apart.
     #[inline(always)]
-    pub(super) fn add_scattered(&mut self, piece: impl Piece<f64>) {
+    pub(super) fn add_scattered(&mut self, slice: impl TermSlice<f64>) {
         self.seen |= OTHER_FINITE;
-        for part in piece.parts(ADDITIONS) {
+        for part in slice.parts(ADDITIONS) {
             self.digits.add_scattered((0..part.len()).map(|index| part.get(index)));
         }
     }
 
+    /// Adds how far each level of the kernel's sums has moved, in units of its last place.
+    pub(super) fn add_levels(&mut self, window: Window, distances: &[i64]) {
+        for (level, &distance) in distances.iter().enumerate() {
+            self.add_scaled(distance, window.exponent(level) - 1);
+        }
+    }
+
+    /// The same as [`Digits::add`], for values up to 2^103.
+    pub(super) fn add_long(&mut self, value: i128, position: u32) {
+        const LOW_BITS: u32 = 48;
+        self.add_scaled(value as i64 & ((1 << LOW_BITS) - 1), position);
+        self.add_scaled((value >> LOW_BITS) as i64, position + LOW_BITS);
+    }
+
     /// See [`Digits::add`].
     #[inline]
-    pub(super) fn add_scaled(&mut self, value: i64, position: u32) {
+    fn add_scaled(&mut self, value: i64, position: u32) {
         if value != 0 {
             self.digits.add(value, position);
         }
     }
 
-    /// Notes what the sign of a zero result needs to know of finite terms added in bulk.
+    /// Notes what the sign of a zero result needs to know of finite terms added in bulk, of
+    /// which there is at least one.
     #[inline]
-    pub(super) fn note_signs(&mut self, piece: impl Piece<f64>) {
+    pub(super) fn note_signs<T: Into<f64>>(&mut self, rows: &[impl TermSlice<T>]) {
         if self.seen & OTHER_FINITE == 0 {
-            let zeros = (0..piece.len()).all(|index| is_negative_zero(piece.get(index)));
+            let zeros =
+                rows.iter().all(|row| (0..row.len()).all(|i| is_negative_zero(row.get(i).into())));
             self.seen |= if zeros { NEGATIVE_ZERO } else { OTHER_FINITE };
         }
     }

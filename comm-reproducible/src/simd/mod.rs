@@ -4,15 +4,22 @@
 //! A value of a type that implements [`Simd`] proves that the processor has its instructions, so
 //! the kernels are safe code. They must be inlined into [`dispatch!`] to be compiled for them.
 
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 use bytemuck::Pod;
+#[cfg(target_arch = "aarch64")]
+use neon::prefetch;
+#[cfg(target_arch = "x86_64")]
+use x86::prefetch;
 
-use crate::piece::{Piece, Products, Widened};
+use crate::term_slice::{Products, TermSlice, Widened};
 
-/// The most `f64` in a vector.
+/// The fewest and the most `f64` in a vector.
+pub(crate) const MIN_LANES: usize = 2;
 pub(crate) const MAX_LANES: usize = 8;
 /// In bytes.
 pub(crate) const CACHE_LINE: usize = 64;
@@ -35,6 +42,17 @@ pub(crate) trait Simd<T: Pod>: Copy {
 
 /// What the exact sum needs besides.
 pub(crate) trait ExactSimd: Simd<f64> {
+    /// Whether to [`bound`](Self::bound) the terms, which costs less here than watching the sums.
+    const BOUNDS_TERMS: bool = false;
+
+    /// Takes two vectors of terms into the least and the greatest so far, which are unsigned lanes of
+    /// 32 bits. A term's lane holds the top bits of its magnitude: of the number before it for the
+    /// least, and rounded up for the greatest. Zeros count for neither, and some NaNs may not.
+    #[inline(always)]
+    fn bound(self, _extremes: &mut [Self::Vector; 2], _terms: [Self::Vector; 2]) {
+        unreachable!("this instruction set watches its sums")
+    }
+
     fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
 
     fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
@@ -97,8 +115,8 @@ pub(crate) fn lanes<V: Pod, T: Pod>(vector: &V) -> &[T] {
     bytemuck::cast_slice(std::slice::from_ref(vector))
 }
 
-/// A piece that can be read a vector at a time.
-pub(crate) trait Load<T: Pod>: Piece<T> {
+/// A slice that can be read a vector at a time.
+pub(crate) trait Load<T: Pod>: TermSlice<T> {
     /// The terms from `index * LANES` on.
     fn load<S: Simd<T>>(self, simd: S, index: usize) -> S::Vector;
 
@@ -113,10 +131,10 @@ impl<T: Pod + Sync> Load<T> for &[T] {
         bytemuck::pod_read_unaligned(bytemuck::cast_slice(self.part(index * S::LANES, S::LANES)))
     }
 
-    #[cfg(target_arch = "x86_64")]
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     #[inline(always)]
     fn prefetch(self, ahead: usize) {
-        x86::prefetch(self.as_ptr().cast::<i8>().wrapping_add(ahead));
+        prefetch(self.as_ptr().cast::<i8>().wrapping_add(ahead));
     }
 }
 
@@ -133,7 +151,7 @@ impl<T: Pod + Sync + std::ops::Mul<Output = T>> Load<T> for Products<'_, T> {
     }
 }
 
-impl<P: Piece<f32>> Load<f64> for Widened<P> {
+impl<P: TermSlice<f32>> Load<f64> for Widened<P> {
     #[inline(always)]
     fn load<S: Simd<f64>>(self, _: S, index: usize) -> S::Vector {
         let mut vector = bytemuck::Zeroable::zeroed();
@@ -152,6 +170,9 @@ pub enum Backend {
     /// 256-bit vectors.
     #[cfg(target_arch = "x86_64")]
     Avx2(x86::Avx2),
+    /// 128-bit vectors.
+    #[cfg(target_arch = "aarch64")]
+    Neon(neon::Neon),
     /// Plain Rust, for the compiler to vectorise.
     Portable(portable::Portable),
 }
@@ -165,7 +186,9 @@ impl Backend {
         #[cfg(target_arch = "x86_64")]
         let special =
             [x86::Avx512::detect().map(Self::Avx512), x86::Avx2::detect().map(Self::Avx2)];
-        #[cfg(not(target_arch = "x86_64"))]
+        #[cfg(target_arch = "aarch64")]
+        let special = [neon::Neon::detect().map(Self::Neon)];
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         let special: [Option<Self>; 0] = [];
         special.into_iter().flatten().chain([Self::PORTABLE])
     }
@@ -177,16 +200,26 @@ impl Backend {
             Self::Avx512(_) => "avx512",
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(_) => "neon",
             Self::Portable(_) => "portable",
         }
     }
 
     /// The number of `f64` in a vector.
+    #[inline]
     pub(crate) fn lanes(self) -> usize {
         fn of<S: Simd<f64>>(_: S) -> usize {
             S::LANES
         }
-        dispatch!(self, |simd| of(simd))
+        each_backend!(self, |simd| of(simd))
+    }
+
+    /// Runs `kernel(a, b)`, compiled for this instruction set. A mutable reference that is passed as
+    /// an argument, unlike one that is captured, is known there to alias nothing.
+    #[inline(always)]
+    pub(crate) fn enter_with<A, B, R>(self, a: A, b: B, kernel: impl FnOnce(A, B) -> R) -> R {
+        each_backend!(self, |simd| simd.enter(a, b, kernel))
     }
 
     #[inline]
@@ -195,28 +228,103 @@ impl Backend {
     }
 }
 
-/// Evaluates `$body` with `$simd` bound to the back end's instruction set, and compiled for it.
+/// Runs `work` compiled for the widest vectors that this processor has, so that your own loops use
+/// AVX-512 or AVX2 in a program that runs anywhere.
 ///
-/// The body borrows what it uses. Moving a piece in would copy it with loads wider than the stores
-/// that have just written it, which stalls for as long as a short row takes.
-macro_rules! dispatch {
+/// No result changes by a bit, because Rust neither reorders nor fuses floating-point operations.
+/// Only code that is inlined into `work` gains, so mark the closure `#[inline(always)]`. Mark it
+/// `move` too, so that the numbers it uses stay in registers.
+///
+/// ```
+/// fn axpy(a: f64, x: &[f64], y: &mut [f64]) {
+///     comm_reproducible::with_wide_vectors(
+///         #[inline(always)]
+///         move || y.iter_mut().zip(x).for_each(|(y, x)| *y += a * x),
+///     );
+/// }
+///
+/// let mut y = [2.0; 100];
+/// axpy(0.5, &[1.0; 100], &mut y);
+/// assert_eq!(y, [2.5; 100]);
+/// ```
+#[inline(always)]
+pub fn with_wide_vectors<R>(work: impl FnOnce() -> R) -> R {
+    Backend::fastest().enter_with(
+        (),
+        (),
+        #[inline(always)]
+        |(), ()| work(),
+    )
+}
+
+/// Evaluates `$body` with `$simd` bound to the back end's instruction set.
+macro_rules! each_backend {
     ($backend:expr, |$simd:ident| $body:expr) => {
         match $backend {
             #[cfg(target_arch = "x86_64")]
-            Backend::Avx512($simd) => $simd.enter(
-                #[inline(always)]
-                || $body,
-            ),
+            Backend::Avx512($simd) => $body,
             #[cfg(target_arch = "x86_64")]
-            Backend::Avx2($simd) => $simd.enter(
-                #[inline(always)]
-                || $body,
-            ),
-            Backend::Portable($simd) => $simd.enter(
-                #[inline(always)]
-                || $body,
-            ),
+            Backend::Avx2($simd) => $body,
+            #[cfg(target_arch = "aarch64")]
+            Backend::Neon($simd) => $body,
+            Backend::Portable($simd) => $body,
         }
     };
 }
-pub(crate) use dispatch;
+
+/// The same, with `$body` compiled for that instruction set.
+///
+/// The body borrows what it uses. Moving a slice in would copy it with loads wider than the stores
+/// that have just written it, which stalls for as long as a short row takes.
+macro_rules! dispatch {
+    ($backend:expr, |$simd:ident| $body:expr) => {
+        $crate::simd::each_backend!($backend, |$simd| $simd.enter(
+            (),
+            (),
+            #[inline(always)]
+            |(), ()| $body,
+        ))
+    };
+}
+pub(crate) use {dispatch, each_backend};
+
+/// Defines a type whose values prove that the processor has some features.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! features {
+    ($name:ident: $detected:ident, $($feature:tt),+) => {
+        /// Proof that the processor has these instructions.
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name(());
+
+        impl $name {
+            #[inline]
+            pub(super) fn detect() -> Option<Self> {
+                ($(std::arch::$detected!($feature))&&+).then_some(Self(()))
+            }
+
+            #[inline(always)]
+            pub(crate) fn enter<A, B, R>(self, a: A, b: B, kernel: impl FnOnce(A, B) -> R) -> R {
+                $(#[target_feature(enable = $feature)])+
+                fn enabled<A, B, R>(a: A, b: B, kernel: impl FnOnce(A, B) -> R) -> R {
+                    kernel(a, b)
+                }
+                // SAFETY: only `detect` makes a `self`, and it has found these features.
+                unsafe { enabled(a, b, kernel) }
+            }
+        }
+    };
+}
+
+/// Defines methods on vectors whose bodies are register-only intrinsics of `Self`'s features.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! methods {
+    ($(fn $name:ident $([$stage:ident])? ($($vector:ident),+) $body:block)+) => {$(
+        #[inline(always)]
+        fn $name(self, $($stage: u32,)? $($vector: Self::Vector),+) -> Self::Vector {
+            // SAFETY: `self` proves that the processor has the instructions; none touches memory.
+            unsafe { $body }
+        }
+    )+};
+}
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use {features, methods};

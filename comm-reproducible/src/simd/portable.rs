@@ -10,8 +10,8 @@ pub struct Portable;
 impl Portable {
     /// Keeps the kernel's frame out of the dispatching function, as for the other back ends.
     #[inline(never)]
-    pub(crate) fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
-        kernel()
+    pub(crate) fn enter<A, B, R>(self, a: A, b: B, kernel: impl FnOnce(A, B) -> R) -> R {
+        kernel(a, b)
     }
 }
 

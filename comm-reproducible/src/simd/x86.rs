@@ -7,35 +7,11 @@
 use std::arch::asm;
 use std::arch::x86_64::*;
 
-use super::{ExactSimd, Simd, Watched};
+use super::{ExactSimd, Simd, Watched, features, methods};
 
-macro_rules! instruction_set {
-    ($name:ident: $($feature:tt),+) => {
-        /// Proof that the processor has these instructions.
-        #[derive(Clone, Copy, Debug)]
-        pub struct $name(());
-
-        impl $name {
-            #[inline]
-            pub(super) fn detect() -> Option<Self> {
-                ($(is_x86_feature_detected!($feature))&&+).then_some(Self(()))
-            }
-
-            #[inline(always)]
-            pub(crate) fn enter<R>(self, kernel: impl FnOnce() -> R) -> R {
-                $(#[target_feature(enable = $feature)])+
-                fn enabled<R>(kernel: impl FnOnce() -> R) -> R {
-                    kernel()
-                }
-                // SAFETY: only `detect` makes a `self`, and it has found these features.
-                unsafe { enabled(kernel) }
-            }
-        }
-    };
-}
-
-instruction_set!(Avx512: "avx512f", "avx512dq", "avx512vl");
-instruction_set!(Avx2: "avx2", "fma");
+// Without the last two, counting bits is slow on AMD's processors.
+features!(Avx512: is_x86_feature_detected, "avx512f", "avx512dq", "avx512vl", "bmi2", "lzcnt");
+features!(Avx2: is_x86_feature_detected, "avx2", "fma", "bmi2", "lzcnt");
 
 #[inline(always)]
 pub(super) fn prefetch(address: *const i8) {
@@ -58,17 +34,6 @@ fn hidden(mut vector: __m256d) -> __m256d {
     // SAFETY: there is no instruction.
     unsafe { asm!("/* {} */", inout(ymm_reg) vector, options(pure, nomem, nostack)) };
     vector
-}
-
-/// Defines methods on vectors whose bodies are register-only intrinsics of `Self`'s features.
-macro_rules! methods {
-    ($(fn $name:ident $([$stage:ident])? ($($vector:ident),+) $body:block)+) => {$(
-        #[inline(always)]
-        fn $name(self, $($stage: u32,)? $($vector: Self::Vector),+) -> Self::Vector {
-            // SAFETY: `self` proves that the processor has the instructions; none touches memory.
-            unsafe { $body }
-        }
-    )+};
 }
 
 impl Simd<f64> for Avx512 {
@@ -172,6 +137,24 @@ impl Simd<f32> for Avx2 {
 }
 
 impl ExactSimd for Avx2 {
+    const BOUNDS_TERMS: bool = true;
+
+    #[inline(always)]
+    fn bound(self, [least, greatest]: &mut [__m256d; 2], terms: [__m256d; 2]) {
+        // SAFETY: `self` proves that the processor has the instructions; none touches memory.
+        unsafe {
+            let [a, b] = bytemuck::cast(terms);
+            let a = _mm256_castsi256_ps(_mm256_sub_epi64(a, _mm256_set1_epi64x(1)));
+            let b = _mm256_castsi256_ps(_mm256_sub_epi64(b, _mm256_set1_epi64x(1)));
+            let high_halves = _mm256_castps_si256(_mm256_shuffle_ps::<0xDD>(a, b));
+            let below = _mm256_add_epi32(high_halves, high_halves);
+            let above = _mm256_add_epi32(below, _mm256_set1_epi32(2));
+            *least = _mm256_castsi256_pd(_mm256_min_epu32(_mm256_castpd_si256(*least), below));
+            *greatest =
+                _mm256_castsi256_pd(_mm256_max_epu32(_mm256_castpd_si256(*greatest), above));
+        }
+    }
+
     methods! {
         fn add(a, b) { _mm256_add_pd(a, b) }
         fn sub(a, b) { _mm256_sub_pd(a, b) }

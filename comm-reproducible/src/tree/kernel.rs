@@ -1,4 +1,4 @@
-//! Reduces one block, a power of two of terms, in the tree order.
+//! Cuts terms into aligned blocks, each a power of two long, and reduces each in the tree order.
 //!
 //! The SIMD kernel is the same tree with vectors for leaves and [`Simd::fold`] for the operation.
 //! The stages repeat in a cycle, because after each full cycle the lanes again hold neighbouring
@@ -9,27 +9,58 @@ use std::marker::PhantomData;
 use arrayvec::ArrayVec;
 use bytemuck::{Pod, Zeroable};
 
+use super::schedule::aligned_len;
+use crate::buffer::{self, TermBuffer};
 use crate::number::Arithmetic;
-use crate::piece::{Piece, Stored};
 use crate::simd::{Backend, CACHE_LINE, Load, Simd, dispatch, lanes};
+use crate::term_slice::{Stored, TermSlice};
 
 /// The most terms in a block. It is long enough to hide the pause in loading between two.
-pub(crate) const MAX_BLOCK: usize = 1 << 16;
+const MAX_BLOCK: usize = 1 << 16;
 
-/// The lanes of the widest vector. Shorter blocks are summed without SIMD.
-const MIN_SIMD_BLOCK: usize = 16;
-
-/// Computed terms reach the SIMD kernel through a buffer of this length.
-const BUFFER: usize = 128;
+/// The values of the blocks of one slice: of each length, at most one on either side of the longest.
+pub(crate) type BlockValues<T> = ArrayVec<T, { 2 * MAX_BLOCK.ilog2() as usize }>;
 
 /// How far ahead every cache line is prefetched, in bytes.
 const NEAR: usize = 1536;
 /// How far ahead an occasional line is, so that its page's address is translated in good time.
 const FAR: usize = 8192;
 
-/// Reduces a block with any operation.
+/// No slice of this type that is given to a kernel may cross a multiple of this global index.
+pub(super) const fn longest<T, S: TermSlice<T>>() -> usize {
+    if S::STORED { MAX_BLOCK } else { buffer::CAPACITY }
+}
+
+/// Emits, in order, the value of each maximal aligned block of `terms`, which start at index `first`.
 #[inline(always)]
-pub(crate) fn reduce<T>(block: impl Piece<T>, op: &impl Fn(T, T) -> T) -> T {
+pub(crate) fn reduce_blocks<T>(
+    terms: impl TermSlice<T>,
+    first: u64,
+    op: &impl Fn(T, T) -> T,
+    mut emit: impl FnMut(T),
+) {
+    for block in blocks(terms, first) {
+        emit(reduce(block, op));
+    }
+}
+
+#[inline(always)]
+pub(super) fn blocks<T, S: TermSlice<T>>(mut terms: S, mut next: u64) -> impl Iterator<Item = S> {
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            let len =
+                if terms.len() > 0 { aligned_len(next, terms.len() as u64) } else { return None };
+            let block;
+            (block, terms) = terms.split_at(len as usize);
+            next += len;
+            Some(block)
+        },
+    )
+}
+
+#[inline(always)]
+fn reduce<T>(block: impl TermSlice<T>, op: &impl Fn(T, T) -> T) -> T {
     let two = |i| op(block.get(i), block.get(i + 1));
     match block.len() {
         1 => block.get(0),
@@ -41,13 +72,13 @@ pub(crate) fn reduce<T>(block: impl Piece<T>, op: &impl Fn(T, T) -> T) -> T {
 }
 
 #[inline(always)]
-fn eight<T>(block: impl Piece<T>, start: usize, op: &impl Fn(T, T) -> T) -> T {
+fn eight<T>(block: impl TermSlice<T>, start: usize, op: &impl Fn(T, T) -> T) -> T {
     let part = block.part(start, 8);
     let two = |i| op(part.get(i), part.get(i + 1));
     op(op(two(0), two(2)), op(two(4), two(6)))
 }
 
-fn reduce_long<T>(block: &impl Piece<T>, op: &impl Fn(T, T) -> T) -> T {
+fn reduce_long<T>(block: &impl TermSlice<T>, op: &impl Fn(T, T) -> T) -> T {
     let sixteen = |i| op(eight(*block, i, op), eight(*block, i + 8, op));
     match block.len() {
         16 => sixteen(0),
@@ -59,35 +90,44 @@ fn reduce_long<T>(block: &impl Piece<T>, op: &impl Fn(T, T) -> T) -> T {
     }
 }
 
-type Kernel<T> = fn(Backend, Stored<T>) -> T;
+type Kernel<T> = fn(Backend, Stored<T>, u64, &mut BlockValues<T>);
 
-/// Sums a block, with `kernel` where that pays.
+/// [`reduce_blocks`] for sums, through the SIMD `kernel`.
 #[inline(always)]
-pub(crate) fn sum<T: Arithmetic>(backend: Backend, block: impl Piece<T>, kernel: Kernel<T>) -> T {
-    match block.stored() {
-        Some(stored) if block.len() >= MIN_SIMD_BLOCK => kernel(backend, stored),
-        None if block.len() >= BUFFER => sum_buffered(backend, &block, kernel),
-        _ => reduce(block, &|left, right| left + right),
+pub(crate) fn sum_blocks<T: Arithmetic, S: TermSlice<T>>(
+    backend: Backend,
+    terms: S,
+    first: u64,
+    kernel: Kernel<T>,
+    emit: impl FnMut(T),
+) {
+    let mut values = BlockValues::new();
+    if const { S::STORED } {
+        kernel(backend, S::stored(&[terms]), first, &mut values);
+    } else {
+        let mut buffer = TermBuffer::new();
+        buffer.append_slice(backend, terms);
+        kernel(backend, Stored::Values(&[buffer.take()]), first, &mut values);
     }
-}
-
-fn sum_buffered<T: Arithmetic>(backend: Backend, block: &impl Piece<T>, kernel: Kernel<T>) -> T {
-    if block.len() == BUFFER {
-        let mut buffer = [T::zero(); BUFFER];
-        dispatch!(backend, |_simd| block.write_to(&mut buffer));
-        return kernel(backend, Stored::Values(&buffer));
-    }
-    let (left, right) = block.split_at(block.len() / 2);
-    sum_buffered(backend, &left, kernel) + sum_buffered(backend, &right, kernel)
+    values.iter().copied().for_each(emit);
 }
 
 // These are not generic, so that the kernels are compiled once, here, and not in each user's crate.
 macro_rules! entry {
     ($name:ident, $float:ty) => {
-        pub(crate) fn $name(backend: Backend, block: Stored<$float>) -> $float {
-            match &block {
-                Stored::Values(block) => dispatch!(backend, |simd| sum_vectors(simd, *block)),
-                Stored::Products(block) => dispatch!(backend, |simd| sum_vectors(simd, *block)),
+        pub(crate) fn $name(
+            backend: Backend,
+            row: Stored<$float>,
+            first: u64,
+            values: &mut BlockValues<$float>,
+        ) {
+            match row {
+                Stored::Values(row) => {
+                    dispatch!(backend, |simd| sum_row(simd, row[0], first, values))
+                }
+                Stored::Products(row) => {
+                    dispatch!(backend, |simd| sum_row(simd, row[0], first, values))
+                }
             }
         }
     };
@@ -97,8 +137,28 @@ entry!(sum_f32, f32);
 entry!(sum_f64, f64);
 
 #[inline(always)]
-fn sum_vectors<T: Pod + Sync, S: Simd<T>>(simd: S, block: impl Load<T>) -> T {
+fn sum_row<T: Pod + Arithmetic, S: Simd<T>>(
+    simd: S,
+    terms: impl Load<T>,
+    first: u64,
+    values: &mut BlockValues<T>,
+) {
+    for block in blocks(terms, first) {
+        values.push(sum_block(simd, block));
+    }
+}
+
+#[inline(always)]
+fn sum_block<T: Pod + Arithmetic, S: Simd<T>>(simd: S, block: impl Load<T>) -> T {
+    let add = |left: T, right: T| left + right;
+    let two = |i| add(block.get(i), block.get(i + 1));
     match block.len() / S::LANES {
+        0 => match block.len() {
+            1 => block.get(0),
+            2 => two(0),
+            4 => add(two(0), two(2)),
+            _ => eight(block, 0, &add),
+        },
         1 => Height0::sum(simd, block),
         2 => Height1::sum(simd, block),
         4 => Height2::sum(simd, block),

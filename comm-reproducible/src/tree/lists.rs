@@ -6,6 +6,7 @@ use comm_core::{Element, ErrorKind, Result};
 
 use super::local::STACK_SLACK;
 use super::schedule::{Schedule, Slot};
+use crate::float_mode::in_default_mode;
 use crate::round::Values;
 
 /// Ends every message: the number of a rank that could not combine the values, having lost its
@@ -75,12 +76,17 @@ impl<T: Element> Lists<T> {
 
 #[inline]
 fn combine<T: Copy>(list: &mut Vec<T>, pairs: &[[Slot; 2]], op: &impl Fn(T, T) -> T) {
-    // In a local variable, the length stays in a register.
-    let mut values = std::mem::take(list);
-    for &[left, right] in pairs {
-        values.push(op(values[left as usize], values[right as usize]));
+    if pairs.is_empty() {
+        return;
     }
-    *list = values;
+    in_default_mode(|| {
+        // In a local variable, the length stays in a register.
+        let mut values = std::mem::take(list);
+        for &[left, right] in pairs {
+            values.push(op(values[left as usize], values[right as usize]));
+        }
+        *list = values;
+    });
 }
 
 impl<T: Element> Values for Lists<T> {

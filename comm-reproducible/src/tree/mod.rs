@@ -52,7 +52,7 @@ pub struct TreeReduce<T> {
     results: Vec<T>,
     engine: Engine,
     #[cfg(feature = "rayon")]
-    wave: Vec<Option<T>>,
+    wave: Vec<T>,
 }
 
 impl<T: Element> TreeReduce<T> {

@@ -4,8 +4,8 @@ use comm_collectives::op::Sum;
 
 use super::kernel;
 use crate::Summand;
-use crate::piece::Piece;
 use crate::simd::Backend;
+use crate::term_slice::TermSlice;
 
 pub trait Operation<T>: Sync {
     const NAME: &str;
@@ -15,7 +15,14 @@ pub trait Operation<T>: Sync {
 
     fn combine(&self, left: T, right: T) -> T;
 
-    fn reduce_block(&self, backend: Backend, block: impl Piece<T>) -> T;
+    /// As [`kernel::reduce_blocks`].
+    fn reduce_blocks(
+        &self,
+        backend: Backend,
+        terms: impl TermSlice<T>,
+        first: u64,
+        emit: impl FnMut(T),
+    );
 
     /// The result, given the root of the tree if the array is not empty.
     fn result(root: Option<T>) -> Option<T>;
@@ -31,8 +38,14 @@ impl<T: Summand> Operation<T> for Sum {
     }
 
     #[inline(always)]
-    fn reduce_block(&self, backend: Backend, block: impl Piece<T>) -> T {
-        T::block_sum(backend, block)
+    fn reduce_blocks(
+        &self,
+        backend: Backend,
+        terms: impl TermSlice<T>,
+        first: u64,
+        emit: impl FnMut(T),
+    ) {
+        T::sum_blocks(backend, terms, first, emit);
     }
 
     fn result(root: Option<T>) -> Option<T> {
@@ -50,8 +63,8 @@ impl<T, F: Fn(T, T) -> T + Sync> Operation<T> for F {
     }
 
     #[inline(always)]
-    fn reduce_block(&self, _: Backend, block: impl Piece<T>) -> T {
-        kernel::reduce(block, self)
+    fn reduce_blocks(&self, _: Backend, terms: impl TermSlice<T>, first: u64, emit: impl FnMut(T)) {
+        kernel::reduce_blocks(terms, first, self, emit);
     }
 
     fn result(root: Option<T>) -> Option<T> {

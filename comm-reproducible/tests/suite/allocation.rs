@@ -1,7 +1,7 @@
 //! Running a plan allocates nothing, from its first call on.
 
 use comm_core::testing::{CountingAllocator, allocations, on_ranks};
-use comm_reproducible::{Accumulator, ExactSum, TreeReduce, map, zip};
+use comm_reproducible::{Accumulator, ExactSum, TreeReduce, map, map_rows, zip};
 
 use crate::data::Random;
 
@@ -26,6 +26,8 @@ fn running_a_plan_allocates_nothing() {
                 while !pending.poll().unwrap() {}
                 pending.finish().unwrap();
 
+                tree.sum(map_rows(x.chunks(70), f64::abs)).unwrap();
+                exact.sum(map_rows(x.chunks(70), f64::abs)).unwrap();
                 exact.sum(zip(x, x, f64::max)).unwrap();
                 exact.batch().sum(x).dot(x.chunks(70), x).start().unwrap().finish().unwrap();
                 exact.sum_elementwise_in_place(&mut vector).unwrap();

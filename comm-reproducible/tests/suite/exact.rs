@@ -2,7 +2,7 @@
 
 use comm_core::testing::on_ranks;
 use comm_reproducible::internal::Backend;
-use comm_reproducible::{Accumulator, Communicator, ErrorKind, ExactSum, map, zip};
+use comm_reproducible::{Accumulator, Communicator, ErrorKind, ExactSum, map, map_rows, zip};
 
 use crate::data::{Random, Real, assert_fails, exact_sum, local_part, products};
 
@@ -61,7 +61,7 @@ fn hard<T: Real>(random: &mut Random, len: usize) -> Vec<T> {
 
 fn against_the_oracle<T: Real>(world: &Communicator, cases: usize) {
     let random = &mut Random(world.size() as u64);
-    let mut exact = ExactSum::with_capacity(world, 6).unwrap();
+    let mut exact = ExactSum::with_capacity(world, 7).unwrap();
     for case in 0..cases {
         let len = random.below(2 << (case % 12));
         let all_x = hard::<T>(random, len);
@@ -82,10 +82,11 @@ fn against_the_oracle<T: Real>(world: &Communicator, cases: usize) {
         for backend in Backend::available() {
             exact.set_backend(backend);
             let batch = exact.batch().sum(x).sum(x.chunks(row)).sum(map(x, |v| v)).total(&in_bulk);
+            let batch = batch.sum(map_rows(x.chunks(row), |v| v));
             let results =
                 batch.dot(x.chunks(row), y).sum(zip(x, y, |x, y| x * y)).finish().unwrap();
             let bits: Vec<u64> = results.iter().map(|result| result.bits()).collect();
-            assert_eq!(bits, [sum, sum, sum, sum, dot, dot], "case {case} on {backend:?}");
+            assert_eq!(bits, [sum, sum, sum, sum, sum, dot, dot], "case {case} on {backend:?}");
         }
     }
 }
@@ -155,8 +156,35 @@ fn the_largest_significands_overflow_no_slice_or_digit() {
         let (mut one_by_one, mut in_bulk) = (Accumulator::new(), Accumulator::new());
         (0..4096).for_each(|_| one_by_one += -term);
         in_bulk.add(&[term; 4096]).unwrap();
-        assert_eq!([-one_by_one.value(), in_bulk.value()], [4096.0 * term; 2]);
+        let mut fused = Accumulator::new();
+        fused.add(map_rows([&[term; 4096][..]], |term| -term)).unwrap();
+        assert_eq!([-one_by_one.value(), in_bulk.value(), -fused.value()], [4096.0 * term; 3]);
     }
+}
+
+/// Each back end checks in its own way that a guessed window holds the terms.
+#[test]
+fn one_stray_term_among_many_alike_is_never_lost() {
+    on_ranks([1], |world| {
+        let mut exact = ExactSum::new(world).unwrap();
+        let random = &mut Random(4);
+        let exponents = (1023 - 140..1023 + 70).chain([0, 1, 2046, 2047]).map(|field| field << 52);
+        let fractions = [0, 1, (1 << 32) - 1, (1 << 52) - (1 << 32) + 1, (1 << 52) - 1];
+        for stray in exponents.flat_map(|bits| fractions.map(|fraction| bits | fraction)) {
+            let stray = f64::from_bits(stray | random.word() << 63);
+            // The others cancel. A spread of 40 bits takes three levels, and none two.
+            let small = [1.0, 0.5_f64.powi(40)][random.below(2)];
+            let mut x = [1.0, small, 0.0, -small, -1.0].repeat(21);
+            x.insert(random.below(x.len() + 1), stray);
+            let expected = exact_sum(&[stray, 0.0]).to_bits();
+            for backend in Backend::available() {
+                exact.set_backend(backend);
+                let batch = exact.batch().sum(&x).sum(map_rows([&x[..]], |v| v));
+                let bits: Vec<_> = batch.finish().unwrap().iter().map(|sum| sum.bits()).collect();
+                assert_eq!(bits, [expected; 2], "{stray:e} on {backend:?}");
+            }
+        }
+    });
 }
 
 #[test]

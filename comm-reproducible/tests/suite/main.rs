@@ -5,7 +5,10 @@ mod batches;
 mod data;
 mod exact;
 mod example;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod float_mode;
 mod index_map;
+mod map_rows;
 mod pinned;
 #[cfg(feature = "rayon")]
 mod threads;

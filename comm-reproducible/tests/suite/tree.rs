@@ -2,7 +2,7 @@
 
 use comm_core::testing::on_ranks;
 use comm_reproducible::internal::Backend;
-use comm_reproducible::{Communicator, Complex, IndexMap, TreeReduce, map, serial, zip};
+use comm_reproducible::{Communicator, Complex, IndexMap, TreeReduce, map, map_rows, serial, zip};
 
 use crate::data::{Random, Real, local_part, products, scramble};
 
@@ -47,14 +47,15 @@ fn sums<T: Real>(indices: &IndexMap, random: &mut Random) {
     let (x, y) = (&padded[skip..], &local_part(indices, &all_y));
     let (x_row, y_row) = (1 + random.below(700), 1 + random.below(700));
 
-    let mut tree = TreeReduce::with_capacity(indices, 6).unwrap();
+    let mut tree = TreeReduce::with_capacity(indices, 7).unwrap();
     for backend in Backend::available() {
         tree.set_backend(backend);
         let batch = tree.batch().sum(x).sum(x.chunks(x_row)).sum(map(x, |v| v));
+        let batch = batch.sum(map_rows(x.chunks(x_row), |v| v));
         let batch = batch.dot(x, y).dot(x.chunks(x_row), y.chunks(y_row));
         let results = batch.sum(zip(x, y.chunks(y_row), |x, y| x * y)).finish().unwrap();
         let bits: Vec<u64> = results.iter().map(|result| result.bits()).collect();
-        assert_eq!(bits, [sum, sum, sum, dot, dot, dot], "{backend:?} on {indices:?}");
+        assert_eq!(bits, [sum, sum, sum, sum, dot, dot, dot], "{backend:?} on {indices:?}");
     }
 }
 

@@ -14,11 +14,11 @@ mod loops;
 use std::mem::replace;
 
 use comm_core::Communicator;
-use comm_reproducible::{IndexMap, TreeReduce};
+use comm_reproducible::{IndexMap, TreeReduce, map_rows};
 
 use crate::{Race, Suite, raw};
 use borders::Borders;
-use kernels::{apply, descend, turn};
+use kernels::{apply, crosses, descend, turn};
 use loops::Tile;
 use problem::Problem;
 use solver::Solver;
@@ -54,9 +54,9 @@ fn with_the_tree(world: &Communicator, race: Race<'_>, solver: Solver) {
     let mut tree = TreeReduce::new(&IndexMap::from_local_ranges(world, ranges).unwrap()).unwrap();
     let step = |Solver { halo, u, r, rr, p, ap, .. }: &mut Solver| {
         halo.exchange(p).unwrap();
-        let alpha = *rr / tree.dot(halo.owned_rows(p), apply(halo, p, ap)).unwrap();
-        descend(halo, alpha, ap, r);
-        let next = tree.dot(halo.owned_rows(r), halo.owned_rows(r)).unwrap();
+        let alpha = *rr / tree.sum(map_rows(crosses(halo, p, ap), apply)).unwrap();
+        let rows = halo.owned_rows_mut(r).zip(halo.owned_rows(ap));
+        let next = tree.sum(map_rows(rows, descend(alpha))).unwrap();
         turn(halo, [alpha, next / replace(rr, next)], r, p, u);
     };
     compare(world, race, solver, step);

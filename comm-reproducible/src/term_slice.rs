@@ -1,8 +1,11 @@
-//! A piece is a run of consecutive terms with random access: the unit that kernels work on.
+//! Consecutive terms with random access, stored or computed: the unit that kernels work on.
 
 use std::ops::Mul;
 
-pub trait Piece<T>: Copy + Send + Sync {
+pub trait TermSlice<T>: Copy + Send + Sync {
+    /// Whether SIMD kernels read these terms directly, and not through a buffer.
+    const STORED: bool = false;
+
     fn len(self) -> usize;
 
     fn get(self, index: usize) -> T;
@@ -10,10 +13,9 @@ pub trait Piece<T>: Copy + Send + Sync {
     /// The `len` terms from `start` on.
     fn part(self, start: usize, len: usize) -> Self;
 
-    /// The form that SIMD kernels read directly, if there is one.
-    #[inline(always)]
-    fn stored(&self) -> Option<Stored<'_, T>> {
-        None
+    /// The form in which kernels read `rows`. Only for terms that are [`STORED`](Self::STORED).
+    fn stored(_rows: &[Self]) -> Stored<'_, T> {
+        unreachable!("computed terms go through a buffer")
     }
 
     #[inline(always)]
@@ -41,10 +43,11 @@ pub trait Piece<T>: Copy + Send + Sync {
     }
 }
 
+/// Rows of terms in memory.
 #[derive(Clone, Copy, Debug)]
 pub enum Stored<'a, T> {
-    Values(&'a [T]),
-    Products(Products<'a, T>),
+    Values(&'a [&'a [T]]),
+    Products(&'a [Products<'a, T>]),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +56,9 @@ pub enum EitherFloat<'a> {
     F64(Stored<'a, f64>),
 }
 
-impl<T: Copy + Sync> Piece<T> for &[T] {
+impl<T: Copy + Sync> TermSlice<T> for &[T] {
+    const STORED: bool = true;
+
     #[inline(always)]
     fn len(self) -> usize {
         <[T]>::len(self)
@@ -70,8 +75,8 @@ impl<T: Copy + Sync> Piece<T> for &[T] {
     }
 
     #[inline(always)]
-    fn stored(&self) -> Option<Stored<'_, T>> {
-        Some(Stored::Values(self))
+    fn stored(rows: &[Self]) -> Stored<'_, T> {
+        Stored::Values(rows)
     }
 }
 
@@ -79,7 +84,9 @@ impl<T: Copy + Sync> Piece<T> for &[T] {
 #[derive(Clone, Copy, Debug)]
 pub struct Products<'a, T>(pub &'a [T], pub &'a [T]);
 
-impl<T: Copy + Sync + Mul<Output = T>> Piece<T> for Products<'_, T> {
+impl<T: Copy + Sync + Mul<Output = T>> TermSlice<T> for Products<'_, T> {
+    const STORED: bool = true;
+
     #[inline(always)]
     fn len(self) -> usize {
         self.0.len()
@@ -96,8 +103,8 @@ impl<T: Copy + Sync + Mul<Output = T>> Piece<T> for Products<'_, T> {
     }
 
     #[inline(always)]
-    fn stored(&self) -> Option<Stored<'_, T>> {
-        Some(Stored::Products(*self))
+    fn stored(rows: &[Self]) -> Stored<'_, T> {
+        Stored::Products(rows)
     }
 }
 
@@ -105,7 +112,7 @@ impl<T: Copy + Sync + Mul<Output = T>> Piece<T> for Products<'_, T> {
 #[derive(Clone, Copy)]
 pub(crate) struct Widened<P>(pub P);
 
-impl<P: Piece<f32>> Piece<f64> for Widened<P> {
+impl<P: TermSlice<f32>> TermSlice<f64> for Widened<P> {
     #[inline(always)]
     fn len(self) -> usize {
         self.0.len()
@@ -126,7 +133,7 @@ impl<P: Piece<f32>> Piece<f64> for Widened<P> {
 #[derive(Clone, Copy)]
 pub(crate) struct Computed<'a, A, B, F>(pub &'a [A], pub &'a [B], pub F);
 
-impl<T, A, B, F> Piece<T> for Computed<'_, A, B, F>
+impl<T, A, B, F> TermSlice<T> for Computed<'_, A, B, F>
 where
     A: Copy + Sync,
     B: Copy + Sync,
