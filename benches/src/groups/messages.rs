@@ -68,8 +68,8 @@ fn requests(world: &Communicator, race: Race<'_>, messages: usize, len: usize) {
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     race.ours(Buffers::new(world, messages, len), |Buffers { outgoing, incoming }| {
         outgoing.iter_mut().for_each(|data| rewrite(data));
-        for (tag, _buffer) in (0..).zip(incoming.drain(..)) {
-            ours.push(world.start_receive(from, tag).unwrap());
+        for (tag, buffer) in (0..).zip(incoming.drain(..)) {
+            ours.push(world.start_receive_into(from, tag, buffer).unwrap());
         }
         for (tag, data) in (0..).zip(outgoing.drain(..)) {
             ours.push(world.start_send(to, tag, data).unwrap());
