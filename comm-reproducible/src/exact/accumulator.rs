@@ -8,7 +8,7 @@ use arrayvec::ArrayVec;
 use comm_core::Result;
 
 use super::adder::Adder;
-use super::local::Local;
+use super::local::ExactSink;
 use super::total::Total;
 use crate::engine::Engine;
 use crate::float_mode::in_default_mode;
@@ -53,7 +53,7 @@ impl<T: Float> Accumulator<T> {
     /// lengths. Nothing is added then.
     pub fn add<Form>(&mut self, terms: impl Terms<T, Form>) -> Result<()> {
         let mut total = self.total.clone();
-        terms.feed(Local { total: &mut total, engine: &Engine::new(Backend::fastest()) })?;
+        terms.feed(ExactSink { total: &mut total, engine: &Engine::new(Backend::fastest()) })?;
         self.total = total;
         Ok(())
     }

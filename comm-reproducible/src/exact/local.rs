@@ -12,12 +12,12 @@ use crate::float_mode::in_default_mode;
 use crate::term_slice::TermSlice;
 use crate::terms::Sink;
 
-pub(super) struct Local<'a> {
+pub(super) struct ExactSink<'a> {
     pub(super) total: &'a mut Total,
     pub(super) engine: &'a Engine,
 }
 
-impl<T: Float> Sink<T> for Local<'_> {
+impl<T: Float> Sink<T> for ExactSink<'_> {
     fn take<S: TermSlice<T>>(self, slices: impl Iterator<Item = S>) -> Result<()> {
         in_default_mode(|| {
             #[cfg(feature = "rayon")]
@@ -40,7 +40,7 @@ impl<T: Float> Sink<T> for Local<'_> {
 }
 
 #[cfg(feature = "rayon")]
-impl Local<'_> {
+impl ExactSink<'_> {
     #[inline(never)]
     fn take_on_threads<T: Float, P: TermSlice<T>>(self, slices: impl Iterator<Item = P>) {
         use rayon::prelude::*;

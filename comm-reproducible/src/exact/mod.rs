@@ -23,7 +23,7 @@ use crate::round::{DEFAULT_CAPACITY, Round, Values, check_capacity};
 use crate::simd::Backend;
 use crate::{Float, Rows, Terms};
 pub use accumulator::Accumulator;
-use local::Local;
+use local::ExactSink;
 use total::Total;
 
 /// An element-wise sum takes at least this many elements through each round of messages.
@@ -255,7 +255,7 @@ impl<T: Float> Plan<T, Sum> for ExactSum<T> {
 
     #[inline]
     fn push<Form>(&mut self, _: &Sum, terms: impl Terms<T, Form>) -> Result<()> {
-        terms.feed(Local { total: self.totals().push(), engine: &self.engine })
+        terms.feed(ExactSink { total: self.totals().push(), engine: &self.engine })
     }
 
     #[inline]
