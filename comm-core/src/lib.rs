@@ -9,6 +9,7 @@ mod memory;
 #[expect(clippy::missing_errors_doc, reason = "internal")]
 mod receive_buffer;
 mod settings;
+mod sum_cells;
 
 #[expect(clippy::missing_errors_doc, reason = "internal")]
 mod sys;
@@ -42,6 +43,7 @@ pub use library::{Vendor, library_version, standard_version, vendor, wall_time};
 pub use num_complex::Complex;
 pub use p2p::{Envelope, Message, Request, Select};
 pub use run::run;
+pub use sum_cells::SumCells;
 
 /// What the other `comm-*` crates are built from. It may change in any release.
 #[doc(hidden)]
@@ -66,6 +68,7 @@ pub mod internal {
     pub use crate::progress::set_note_after;
     pub use crate::progress::site::{Peer, Site};
     pub use crate::receive_buffer::ReceiveBuffer;
+    pub use crate::sum_cells::PackedCells;
     pub use crate::sys::datatype::{Strided, chunk_limit, set_chunk_limit};
     pub use crate::sys::exit::abort_on_panic;
     pub use crate::sys::{collective, reduction};

@@ -1,0 +1,26 @@
+//! How a reverse exchange completes an array of exact sums without knowing how they are held.
+
+use std::ops::Range;
+
+use crate::error::Result;
+
+/// An array of exact sums of `T` that a reverse exchange can complete: `comm-reproducible`'s
+/// `SumArray<T>`. This trait is sealed.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a `SumArray<{T}>`")]
+pub trait SumCells<T>: PackedCells {}
+
+/// Sums that travel as bytes. Each cell says where it ends, so the sender and the receiver may cut
+/// their runs differently. Both methods panic if `cells` is out of range.
+pub trait PackedCells {
+    /// How many cells there are.
+    fn cell_count(&self) -> usize;
+
+    /// Appends the cells to `out`: 16 bytes each, and up to 292 for one of very wide range.
+    fn pack(&self, cells: Range<usize>, out: &mut Vec<u8>);
+
+    /// Adds the packed cells at the start of `bytes`, which need no alignment, and moves past them.
+    ///
+    /// # Errors
+    /// If the bytes are not that many packed cells.
+    fn add_packed(&mut self, cells: Range<usize>, bytes: &mut &[u8]) -> Result<()>;
+}
