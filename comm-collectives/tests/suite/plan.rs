@@ -7,7 +7,9 @@ use comm_core::testing::{Job, allocations, on_ranks};
 
 use crate::{compose, refused, value};
 
-const COUNTS: [usize; 10] = [0, 1, 2, 7, 1023, 1024, 1025, 4097, 20_011, 1 << 17];
+/// With its header, 498 is the least count that is split in two over MPI, and 998 the greatest.
+const COUNTS: [usize; 15] =
+    [0, 1, 2, 7, 497, 498, 499, 998, 999, 1023, 1024, 1025, 4097, 20_011, 1 << 17];
 
 /// Floats of many sizes, so that any other grouping gives other bits.
 fn float(seed: u64, rank: usize, index: usize) -> f64 {

@@ -135,6 +135,14 @@ impl Channel {
         }
     }
 
+    /// Lets a channel over MPI send some messages as two, which is faster. Both ends must, before
+    /// their first message, and the receiver must keep polling for a message to arrive.
+    pub(crate) fn split_short_messages(&mut self) {
+        if let Backend::Mpi(handle) = &self.backend {
+            handle.link.borrow_mut().split_short_messages();
+        }
+    }
+
     /// Gives a channel over MPI another capacity, before its first message. Both ends must.
     pub(crate) fn resize_link(&mut self, capacity: usize) -> Result<()> {
         let Backend::Mpi(handle) = &self.backend else { return Ok(()) };

@@ -18,6 +18,10 @@ use crate::sys::comm::Comm;
 use crate::sys::datatype::{Datatype, chunk_limit};
 use crate::sys::p2p::{Pattern, Request};
 
+/// Open MPI sends up to 4 KiB within a node at once, header included. A longer message waits for a
+/// handshake, which takes longer than a second short one.
+const EAGER: usize = 4000;
+
 /// Who is at the other end.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Address {
@@ -81,7 +85,7 @@ struct Slot {
 impl Slot {
     fn new(cut: Cut) -> Result<Self> {
         let buffer = try_aligned(cut.capacity)?;
-        Ok(Self { buffer, requests: Vec::with_capacity(cut.parts), number: 0 })
+        Ok(Self { buffer, requests: Vec::with_capacity(cut.parts + 1), number: 0 })
     }
 
     #[inline]
@@ -116,6 +120,9 @@ pub(super) struct MpiLink {
     pub(super) to: Address,
     outward: Cut,
     inward: Cut,
+    /// Whether a message of `EAGER` to twice as many bytes goes as two. The first then has exactly
+    /// `EAGER` bytes, as no other has, and the receiver posts the second when it sees that.
+    splits: bool,
     outgoing: [Slot; 2],
     incoming: Slot,
     /// The bytes that have come of the message in `incoming`, if one is expected or there.
@@ -136,6 +143,7 @@ impl MpiLink {
             to,
             outward: Cut::new(0),
             inward: Cut::new(0),
+            splits: false,
             outgoing: Default::default(),
             incoming: Slot::default(),
             landed: None,
@@ -157,14 +165,22 @@ impl MpiLink {
         Ok(())
     }
 
+    /// Before the first message, at both ends. The link must then make no loans.
+    pub(super) fn split_short_messages(&mut self) {
+        self.splits = self.outward.parts == 1 && self.inward.parts == 1;
+    }
+
     /// # Safety
     /// The slot is free, and the loan is left to MPI until the slot is free again.
     #[inline]
     unsafe fn start_send(&mut self, slot: usize, loan: Loan<'_>) -> Result<()> {
         let (slot, Address { peer, their_tag, .. }) = (&mut self.outgoing[slot], self.to);
         slot.number = self.sent;
-        for index in 0..self.outward.parts {
-            let part = self.outward.part(index, loan);
+        let is_split = self.splits && (EAGER..=2 * EAGER).contains(&loan.bytes.len());
+        let cut =
+            if is_split { Cut { parts: 2, longest: EAGER, ..self.outward } } else { self.outward };
+        for index in 0..cut.parts {
+            let part = cut.part(index, loan);
             // SAFETY: the part lies within the loan.
             let request = unsafe { self.comm.send(part, loan.layout, peer.in_network, their_tag) }?;
             slot.requests.push(request);
@@ -237,13 +253,24 @@ impl MpiLink {
     #[inline]
     fn has_landed(&mut self) -> Result<bool> {
         let Some(landed) = &mut self.landed else { return Ok(true) };
-        self.incoming.is_done(|request| {
+        let before = *landed;
+        let done = self.incoming.is_done(|request| {
             if let Some(arrival) = request.arrival()? {
                 *landed += arrival.bytes;
                 self.received += 1;
             }
             Ok(())
-        })
+        })?;
+        if self.splits && before == 0 && *landed == EAGER { self.expect_rest() } else { Ok(done) }
+    }
+
+    /// Posts the receive for the second part of a message that was split.
+    fn expect_rest(&mut self) -> Result<bool> {
+        let whole = self.incoming.loan(self.inward.capacity.min(2 * EAGER));
+        let rest = Cut { parts: 2, longest: EAGER, ..self.inward }.part(1, whole);
+        // SAFETY: as in `expect`. The peer splits no message that is longer than this.
+        self.incoming.requests.push(unsafe { self.comm.receive(rest, None, self.pattern()) }?);
+        self.has_landed()
     }
 
     /// Whether the peer has hung up, and all that it sent has been received.
@@ -342,6 +369,7 @@ impl MpiLink {
 
     /// Discards what has arrived, once both ends have hung up. True once MPI has no buffer of ours.
     pub(super) fn drain(&mut self) -> Result<bool> {
+        self.splits = false;
         loop {
             let landed = self.has_landed()?;
             if self.is_exhausted() {

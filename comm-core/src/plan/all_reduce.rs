@@ -149,9 +149,11 @@ impl CheckedAllReduce {
             links[link].1 = links[link].1.max(capacity(index).saturating_add(HEADER));
             routed.push((step, link));
         }
+        let mut channels = connect(&links)?;
+        channels.iter_mut().for_each(Channel::split_short_messages);
         let pass = Pass {
             steps: routed,
-            channels: connect(&links)?,
+            channels,
             strict: members.network.strict,
             header: Header::default(),
             next: 0,
