@@ -54,22 +54,21 @@ impl Communicator {
         // A rank with a malformed variable goes along until there is a way to tell the others.
         let settings = Settings::read();
         let runtime = Runtime::start(settings.clone().unwrap_or_default())?;
-        // SAFETY: the caller vouches for the handle, and `start` checked the thread.
+        // SAFETY: the caller vouches for the handle, and `start` checked the thread. Past the
+        // barrier, all ranks make the same calls on it.
         let comm = unsafe {
             if !comm::is_intra(raw)? {
                 let message = "a null handle or an inter-communicator cannot be adopted";
                 return Err(error(ErrorKind::InvalidArgument, message));
             }
-            // The watchdog cannot see into the blocking calls that follow.
+            // A rank that waited in the blocking calls that follow could not say so.
             let mut barrier = Request::barrier(raw)?;
             Waiter::new(site, Awaiting::Unaccounted).until(None, || barrier.test())?;
+            or_abort(runtime.mailboxes.free_dropped(&*Comm::borrowed(raw)?));
             Comm::duplicate_raw(raw)?
         };
         // SAFETY: only we have the duplicate, so all its ranks make the same calls on it.
-        let network = unsafe {
-            or_abort(runtime.mailboxes.free_dropped(&comm));
-            runtime.network_for(&comm)?
-        };
+        let network = unsafe { runtime.network_for(&comm) }?;
         let adopted = Self::on_network(&runtime.mailboxes, network, comm, site)?;
         agree(&adopted, &Call::for_purpose(site, Purpose::Starting), settings)?;
         Ok(adopted)

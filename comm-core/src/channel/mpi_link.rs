@@ -396,7 +396,15 @@ impl MpiLink {
         let running = self.outgoing.iter().filter(|slot| !slot.requests.is_empty());
         let finished = running.map(|slot| slot.number).min().unwrap_or(self.sent);
         let tag = self.to.their_tag.into();
-        (self.sent > 0).then_some(Account { context: CHANNELS, tag, sent: self.sent, finished })
+        // Once both ends have hung up, the peer may have forgotten the link.
+        let is_settled =
+            self.has_hung_up() && self.their_hang_up.is_some() && finished == self.sent;
+        (self.sent > 0 && !is_settled).then_some(Account {
+            context: CHANNELS,
+            tag,
+            sent: self.sent,
+            finished,
+        })
     }
 
     pub(super) fn intake(&self, account: &Account) -> Result<Intake> {

@@ -18,7 +18,8 @@ use crate::settings::Settings;
 use crate::sys::comm::Comm;
 
 /// Tells this process from all others, also from those of another `MPI_COMM_WORLD`.
-static PROCESS: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(std::process::id()));
+pub(crate) static PROCESS: LazyLock<u64> =
+    LazyLock::new(|| RandomState::new().hash_one(std::process::id()));
 
 /// What each rank tells all others when a network is made.
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -6,6 +6,7 @@ use std::ptr::slice_from_raw_parts_mut;
 use super::members::Members;
 use super::tag;
 use crate::error::Result;
+use crate::progress::engine::refuse_nesting;
 use crate::progress::site::{Awaiting, Site};
 use crate::progress::wait::Waiter;
 use crate::sys::datatype::chunk_limit;
@@ -76,6 +77,7 @@ pub(crate) unsafe fn exchange<'a>(
     sends: impl Iterator<Item = (usize, &'a [u8])>,
     receives: impl Iterator<Item = (usize, *mut [u8])>,
 ) {
+    refuse_nesting();
     let (comm, rank, size) = (&members.network.comm, members.rank, members.size());
     // Collected first, so that no code of the caller's can unwind past a request.
     let sends = sends.map(|(to, bytes)| (to, std::ptr::from_ref(bytes).cast_mut()));

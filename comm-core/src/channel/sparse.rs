@@ -14,6 +14,7 @@ use super::pairwise::parts;
 use super::tag;
 use crate::element::{Element, count};
 use crate::error::Result;
+use crate::progress::engine::refuse_nesting;
 use crate::progress::site::{Awaiting, Peer, Site};
 use crate::progress::wait::Waiter;
 use crate::receive_buffer::ReceiveBuffer;
@@ -43,6 +44,7 @@ pub(crate) unsafe fn exchange<T: Element>(
     site: Site,
     outgoing: &[(usize, &[T])],
 ) -> Result<Vec<(usize, Vec<T>)>> {
+    refuse_nesting();
     let network = &*members.network.comm;
     let mut outgoing = outgoing.to_vec();
     outgoing.sort_by_key(|&(to, _)| (to + members.size() - members.rank) % members.size());

@@ -1,7 +1,7 @@
 //! Sends and receives that end before their call returns, and so can use the caller's slices.
 
 use super::Mailbox;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result, error};
 use crate::memory::{AlignedBytes, try_aligned};
 use crate::progress::audit::note_event;
 use crate::progress::site::Site;
@@ -112,14 +112,20 @@ impl Mailbox {
             unsafe { BoundedReceive::start(&self.comm, room, pattern, layouts) }
         };
         Some(posted.and_then(|mut receive| {
-            let message =
-                match or_abort(self.wait(site, Blocked::Receiving(pattern), || receive.test())) {
-                    Received::Whole(message) => message,
-                    Received::Truncated(message) => {
-                        Arrival { bytes: message.bytes.max(STAGED + 1), ..message }
-                    }
-                    Received::Cancelled => unreachable!("nothing cancels this receive"),
-                };
+            let message = match or_abort(
+                self.wait(site, Blocked::Receiving(pattern), || receive.test()),
+            ) {
+                Received::Whole(message) => message,
+                Received::Truncated(message) if message.bytes > STAGED + SPARE => message,
+                Received::Truncated(message @ Arrival { source, .. }) => {
+                    self.count(message);
+                    let text = format!(
+                        "rank {source} sent more than the {capacity} bytes that the buffer holds"
+                    );
+                    return Err(error(ErrorKind::Length, text).naming(&[source]));
+                }
+                Received::Cancelled => unreachable!("nothing cancels this receive"),
+            };
             self.count(message);
             read(message, &bytemuck::cast_slice(&staging)[..message.bytes.min(STAGED)])
         }))

@@ -142,9 +142,18 @@ impl Operations {
         note_event();
     }
 
-    fn post_unblocked(&mut self, comm: &Comm) {
-        while let Some(place) = self.queue.unblocked() {
-            self.post(comm, place, None);
+    /// Posts the receives of known capacity that one for `gone` held back, and those behind them.
+    fn post_unblocked(&mut self, comm: &Comm, gone: Pattern) {
+        let (mut gone, mut earlier) = (Some(gone), Vec::new());
+        while let Some(pattern) = gone {
+            gone = match self.queue.unblocked_by(pattern) {
+                Some(place) => {
+                    self.post(comm, place, None);
+                    earlier.push(pattern);
+                    Some(place.pattern)
+                }
+                None => earlier.pop(),
+            };
         }
     }
 
@@ -180,7 +189,7 @@ impl Operations {
                 continue;
             }
             self.post(comm, place, Some(message));
-            self.post_unblocked(comm);
+            self.post_unblocked(comm, place.pattern);
             pattern = wanted;
         }
         Ok(None)
@@ -276,7 +285,7 @@ impl Operations {
             &mut Stage::Queued(place, _) => {
                 self.all.remove(key);
                 self.queue.remove(place);
-                self.post_unblocked(comm);
+                self.post_unblocked(comm, place.pattern);
                 return Ok(());
             }
             Stage::Over(_) => {

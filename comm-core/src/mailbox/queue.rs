@@ -1,6 +1,6 @@
 //! The receives that wait for a probe to find their message. Knows nothing of MPI.
 //!
-//! A message goes to the earliest receive that selects it, and each step here takes O(log n).
+//! A message goes to the earliest receive that selects it, which takes O(log n) to find.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
@@ -19,7 +19,7 @@ pub(super) struct Queue {
     /// Each receive's operation.
     receives: BTreeMap<Place, usize>,
     /// Those of known capacity, which can be posted as soon as they are in nobody's way.
-    bounded: BTreeSet<(u64, Pattern)>,
+    bounded: BTreeSet<Place>,
     next_order: u64,
     last_visited: Option<Pattern>,
 }
@@ -38,12 +38,12 @@ impl Queue {
         let place = Place { pattern, order: self.next_order };
         self.next_order += 1;
         self.receives.insert(place, operation);
-        self.bounded.extend(is_bounded.then_some((place.order, pattern)));
+        self.bounded.extend(is_bounded.then_some(place));
         place
     }
 
     pub(super) fn remove(&mut self, place: Place) -> Option<usize> {
-        self.bounded.remove(&(place.order, place.pattern));
+        self.bounded.remove(&place);
         self.receives.remove(&place)
     }
 
@@ -52,12 +52,15 @@ impl Queue {
         (place.pattern == pattern).then_some(place)
     }
 
+    /// The first receive of each pattern that selects a message.
+    fn selecting(&self, source: usize, tag: u32) -> impl Iterator<Item = Place> {
+        let with_source = move |source| [Some(tag), None].map(|tag| Pattern { source, tag });
+        [Some(source), None].into_iter().flat_map(with_source).filter_map(|it| self.first_with(it))
+    }
+
     /// The earliest receive that selects a message.
     pub(super) fn earliest(&self, source: usize, tag: u32) -> Option<Place> {
-        let patterns = [Some(source), None]
-            .into_iter()
-            .flat_map(|source| [Some(tag), None].map(|tag| Pattern { source, tag }));
-        patterns.filter_map(|pattern| self.first_with(pattern)).min_by_key(|place| place.order)
+        self.selecting(source, tag).min_by_key(|place| place.order)
     }
 
     /// Whether a receive from before `order` could select a message that `pattern` does.
@@ -76,10 +79,17 @@ impl Queue {
         !self.is_empty() && self.precedes(pattern, u64::MAX)
     }
 
-    /// The earliest receive of known capacity, if it is in nobody's way any more.
-    pub(super) fn unblocked(&self) -> Option<Place> {
-        let &(order, pattern) = self.bounded.first()?;
-        (!self.precedes(pattern, order)).then_some(Place { pattern, order })
+    /// A receive of known capacity that is in nobody's way, now that one for `gone` has left.
+    pub(super) fn unblocked_by(&self, gone: Pattern) -> Option<Place> {
+        let is_free =
+            |it: &Place| self.bounded.contains(it) && !self.precedes(it.pattern, it.order);
+        match gone {
+            _ if self.bounded.is_empty() => None,
+            Pattern { source: Some(source), tag: Some(tag) } => {
+                self.selecting(source, tag).find(is_free)
+            }
+            _ => self.bounded.iter().copied().filter(|it| it.pattern.overlaps(gone)).find(is_free),
+        }
     }
 
     /// Each pattern in turn, round and round.

@@ -6,13 +6,13 @@ use std::rc::Rc;
 
 use super::{Mailbox, blocking};
 use crate::channel::members::Members;
+use crate::channel::network::PROCESS;
 use crate::error::Result;
 use crate::memory::AlignedBytes;
 use crate::progress::audit::{Account, Intake, Standing, Traffic};
 use crate::progress::site::{Awaiting, Site};
 use crate::progress::wait::Waiter;
 use crate::sys::comm::Comm;
-use crate::sys::exit::WORLD_RANK;
 
 pub(crate) struct Registry {
     /// By identity.
@@ -44,8 +44,8 @@ impl Registry {
         members: Rc<Members>,
     ) -> Result<Rc<Mailbox>> {
         self.made.set(self.made.get() + 1);
-        let rank = WORLD_RANK.get().copied().unwrap_or_default() as u64;
-        let mut id = (rank << 40 | self.made.get()).to_ne_bytes();
+        // The top bit keeps it from being `CHANNELS`.
+        let mut id = (PROCESS.wrapping_add(self.made.get()) | 1 << 63).to_ne_bytes();
         // SAFETY: all ranks are here, with as many bytes.
         unsafe { comm.broadcast(0, &mut id[..]) }?;
         let mailbox = Rc::new(Mailbox {

@@ -9,6 +9,7 @@ use super::monitor::Monitor;
 use super::work::WorkList;
 use crate::error::Error;
 use crate::settings::LongWait;
+use crate::sys;
 use crate::sys::exit::or_abort;
 
 pub(crate) struct Engine {
@@ -72,5 +73,13 @@ impl Engine {
 pub(crate) fn advance_all() {
     if let Some(engine) = current() {
         engine.advance();
+    }
+}
+
+/// Ends the job if a started reduction's closure has made this call. The wait that ran the closure
+/// may be using the same fixed tags.
+pub(crate) fn refuse_nesting() {
+    if current().is_some_and(|engine| engine.work.is_advancing()) {
+        sys::refuse_nested_call();
     }
 }

@@ -13,6 +13,7 @@ pub(crate) trait Task {
 pub(crate) struct WorkList {
     tasks: RefCell<Vec<Rc<dyn Task>>>,
     plans: Cell<usize>,
+    is_advancing: Cell<bool>,
 }
 
 impl WorkList {
@@ -47,10 +48,18 @@ impl WorkList {
         let task = |index: usize| self.tasks.borrow().get(index).cloned();
         let len = self.tasks.borrow().len();
         for task in (0..len).rev().filter_map(task) {
-            if !task.advance() {
+            let outer = self.is_advancing.replace(true);
+            let goes_on = task.advance();
+            self.is_advancing.set(outer);
+            if !goes_on {
                 self.remove(&*task);
             }
         }
+    }
+
+    /// Whether a task is running, and so perhaps a closure of the user's.
+    pub(super) fn is_advancing(&self) -> bool {
+        self.is_advancing.get()
     }
 
     pub(crate) fn take_all(&self) -> Vec<Rc<dyn Task>> {

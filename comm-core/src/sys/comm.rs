@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 
 use mpi::ffi::{self, MPI_Comm};
 
@@ -93,6 +94,16 @@ impl Comm {
         unsafe { Self::create(|new| mpi!(MPI_Comm_dup(raw, new))) }.map(everyone_gets_one)
     }
 
+    /// Another's handle, which is never freed.
+    ///
+    /// # Safety
+    /// `raw` must be a live intra-communicator for as long as the result is used, on this thread.
+    pub(crate) unsafe fn borrowed(raw: MPI_Comm) -> Result<ManuallyDrop<Self>> {
+        // SAFETY: the caller's promise.
+        let (rank, size) = unsafe { rank_and_size(raw) }?;
+        Ok(ManuallyDrop::new(Self { raw, rank, size, not_send: PhantomData }))
+    }
+
     pub(crate) fn duplicate(&self) -> Result<Self> {
         // SAFETY: our handle is live, and cannot have left its thread.
         unsafe { Self::duplicate_raw(self.raw) }
@@ -146,7 +157,7 @@ impl Comm {
     pub(crate) fn into_raw(self) -> Result<MPI_Comm> {
         // SAFETY: our handle is live.
         unsafe { mpi!(MPI_Comm_set_errhandler(self.raw, ffi::RSMPI_ERRORS_ARE_FATAL)) }?;
-        Ok(std::mem::ManuallyDrop::new(self).raw)
+        Ok(ManuallyDrop::new(self).raw)
     }
 }
 

@@ -48,10 +48,15 @@ pub(crate) fn check_alive() -> Result<()> {
 fn barred() -> Error {
     if BARRED.load(Relaxed) != FINALIZED {
         // Not an error to return: a request that fails lets go of its buffer.
-        exit::report("used a communicator or plan within a reduction's closure");
-        exit::end_job(1);
+        refuse_nested_call();
     }
     finalized()
+}
+
+#[cold]
+pub(crate) fn refuse_nested_call() -> ! {
+    exit::report("used a communicator or plan within a reduction's closure");
+    exit::end_job(1)
 }
 
 /// Runs a user's operation for MPI, which must not be entered again meanwhile.

@@ -51,6 +51,17 @@ fn adoption_takes_nothing_from_the_owner() {
 }
 
 #[test]
+fn adoption_makes_room_before_it_duplicates() {
+    on_ranks([2], |world| {
+        let foreign = world.to_mpi()?;
+        // As many as MPICH can hold.
+        drop((0..2100).map_while(|_| world.duplicate().ok()).collect::<Vec<_>>());
+        works(&Communicator::adopt(&foreign)?);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_communicator_can_be_handed_out() {
     on_ranks([3], |world| {
         let part = world.split(Some(world.rank() % 2), 0).unwrap().unwrap();

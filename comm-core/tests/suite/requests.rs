@@ -147,6 +147,27 @@ fn a_receive_of_known_capacity_goes_on_in_other_codes_barrier() {
 }
 
 #[test]
+fn a_receive_of_known_capacity_reaches_mpi_once_its_turn_has_come() {
+    on_ranks([2], |world| {
+        let foreign = world.to_mpi()?;
+        if world.rank() == 1 {
+            barrier(world);
+            [1, LONG, LONG].into_iter().try_for_each(|len| world.send(0, 2, &pattern(len, len)))?;
+            foreign.barrier();
+            return Ok(());
+        }
+        let known = |tag| world.start_receive_into(1, tag, vec![0_u32; LONG]);
+        let _unrelated = [world.start_receive(1, 1)?, known(1)?];
+        let (first, behind) = (world.start_receive::<u32>(1, 2)?, [known(2)?, known(2)?]);
+        barrier(world);
+        first.wait()?;
+        foreign.barrier();
+        assert!(Request::wait_all(behind)?.iter().all(|it| it.data == pattern(LONG, LONG)));
+        Ok(())
+    });
+}
+
+#[test]
 fn a_message_beyond_the_capacity_is_an_error_and_overruns_nothing() {
     on_ranks([2], |world| {
         let other = 1 - world.rank();

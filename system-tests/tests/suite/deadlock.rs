@@ -2,7 +2,7 @@
 
 use comm_collectives::{AllReduce, Collectives, Order, op::Sum};
 use comm_core::Request;
-use comm_halo::{Communicator, Decomposition, Halo, Wrap::Periodic};
+use comm_halo::{Communicator, Decomposition, Halo, Transport, Wrap::Periodic};
 use comm_reproducible::{ExactSum, IndexMap, TreeReduce};
 
 use crate::support::{Body, failure, ring, shows};
@@ -151,6 +151,20 @@ fn plans_run_in_opposite_orders_though_other_code_has_the_handle() {
         Ok(plans[1 - world.rank()].run(1).map(drop)?)
     };
     reported(2, body, &["ranks 0-1 wait in AllReduce::run"]);
+}
+
+#[test]
+fn a_plan_whose_peer_has_left_hides_no_later_deadlock() {
+    let body: Body = |world| {
+        let tiles = Decomposition::balanced(world, [200], [Periodic])?;
+        let mut halo = Halo::builder(&tiles).width(1).transport(Transport::Datatypes).build()?;
+        let mut cells = halo.allocate(0.0)?;
+        halo.exchange(&mut cells)?;
+        let mut halo = (world.rank() == 1).then_some(halo);
+        assert!(halo.as_mut().is_none_or(|halo| halo.exchange(&mut cells).is_err()));
+        RECEIVE_FIRST(world)
+    };
+    reported(2, body, &["ranks 0-1 wait in receive"]);
 }
 
 #[test]
