@@ -2,9 +2,12 @@
 
 use bytemuck::{Pod, Zeroable};
 use comm_core::internal::schedule::Merge;
-use comm_core::internal::{Call, PAYLOAD, Partial, agree_carrying, elements};
+use comm_core::internal::{
+    Call, PAYLOAD, Partial, RankOrder, agree_carrying, elements, placement, try_with_capacity,
+};
 use comm_core::{Communicator, Element, Result};
 
+use crate::in_order::InOrder;
 use crate::op::Combine;
 
 /// Room for a payload, aligned for any element.
@@ -65,7 +68,44 @@ pub(crate) fn put<T: Element>(values: &[T], out: &mut [u8]) -> usize {
     bytes.len()
 }
 
-/// Bytes that are joined in rank order.
+/// Whether the round can reduce `len` elements a rank with `op`.
+#[inline]
+pub(crate) fn can_reduce<T>(comm: &Communicator, op: &impl Combine<T>, len: usize) -> bool {
+    fits::<T>(unmerged(comm, op).map_or(1, |order| order.width), len)
+}
+
+/// What the round carries for an operation that needs the rank order, if the nodes break that up.
+#[inline]
+fn unmerged<'a, T>(comm: &'a Communicator, op: &impl Combine<T>) -> Option<&'a RankOrder> {
+    if op.commutative() { None } else { placement(comm).rank_order.as_ref() }
+}
+
+/// Agrees on `call`, and reduces `values` on the way. The call must imply [`can_reduce`]. The values
+/// are spoilt if the round fails.
+#[inline]
+pub(crate) fn reduce<T: Element, L>(
+    comm: &Communicator,
+    call: &Call<'_>,
+    local: Result<L>,
+    values: &mut [T],
+    op: &impl Combine<T>,
+) -> Result<L> {
+    let Some(RankOrder { schedule, .. }) = unmerged(comm, op) else {
+        return agree_carrying(comm, call, local, &mut Reducing { values, op });
+    };
+    let (mut list, len) = (Vec::new(), values.len());
+    let local = local.and_then(|local| {
+        list = try_with_capacity(schedule.slots * len)?;
+        list.extend_from_slice(values);
+        Ok(local)
+    });
+    let mut in_order = InOrder { schedule, list: &mut list, len, op };
+    let local = agree_carrying(comm, call, local, &mut in_order)?;
+    values.copy_from_slice(in_order.result());
+    Ok(local)
+}
+
+/// Bytes that are joined in the order of the ranks' positions.
 struct Joining<'a> {
     bytes: &'a mut [u8],
     len: usize,
@@ -90,7 +130,7 @@ impl Partial for Joining<'_> {
     }
 }
 
-/// Agrees on `call`, and passes `finish` what all ranks brought, in rank order. The call must imply
+/// Agrees on `call`, and passes `finish` what all ranks brought, node by node. The call must imply
 /// that this fits. A rank whose own checks failed brings nothing.
 pub(crate) fn join<T: Element, L, R>(
     comm: &Communicator,
@@ -104,4 +144,26 @@ pub(crate) fn join<T: Element, L, R>(
     let mut joining = Joining { bytes: &mut room.0, len };
     let local = agree_carrying(comm, call, local, &mut joining)?;
     Ok(finish(local, elements(&joining.bytes[..joining.len])?))
+}
+
+/// [`join`] in rank order, where the call implies that all ranks bring equally many elements.
+pub(crate) fn gather<T: Element, L, R>(
+    comm: &Communicator,
+    call: &Call<'_>,
+    local: Result<L>,
+    ours: &[T],
+    finish: impl FnOnce(L, &[T]) -> R,
+) -> Result<R> {
+    join(comm, call, local, ours, |local, by_node| {
+        let (nodes, count) = (&placement(comm).nodes, ours.len());
+        if !nodes.is_interleaved() || count == 0 {
+            return finish(local, by_node);
+        }
+        let mut room = Room::new();
+        let by_rank = room.hold(by_node);
+        for (&rank, theirs) in nodes.ranks().iter().zip(by_node.chunks(count)) {
+            by_rank[rank * count..][..count].copy_from_slice(theirs);
+        }
+        finish(local, by_rank)
+    })
 }

@@ -5,6 +5,7 @@ mod broadcast;
 mod carried;
 mod collectives;
 mod gather;
+mod in_order;
 pub mod op;
 mod plan;
 mod ragged;

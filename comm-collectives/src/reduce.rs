@@ -1,10 +1,10 @@
 //! Reductions and scans.
 
 use comm_core::internal::reduction::{self, Operation, Pattern};
-use comm_core::internal::{Call, ReceiveBuffer, Span, agree, agree_carrying, check_rank, try_copy};
+use comm_core::internal::{Call, ReceiveBuffer, Span, agree, check_rank, try_copy};
 use comm_core::{Communicator, Data, Element, Result};
 
-use crate::carried::{self, Reducing, Room};
+use crate::carried::{self, Room};
 use crate::op::Combine;
 use crate::plan::one_shot;
 use crate::transfer::{self, Output, target};
@@ -61,8 +61,13 @@ impl<O> Reduction<'_, O> {
     }
 
     /// Whether the agreement round can do the whole job.
-    fn is_carried<T>(&self, count: usize) -> bool {
-        matches!(self.pattern, Pattern::All | Pattern::Root(_)) && carried::fits::<T>(1, count)
+    #[inline]
+    fn is_carried<T>(&self, count: usize) -> bool
+    where
+        O: Combine<T>,
+    {
+        matches!(self.pattern, Pattern::All | Pattern::Root(_))
+            && carried::can_reduce(self.comm, &self.op, count)
     }
 
     /// Whether a long reduction goes through our own channels rather than MPI's collective.
@@ -76,7 +81,7 @@ impl<O> Reduction<'_, O> {
     where
         O: Combine<T>,
     {
-        agree_carrying(self.comm, call, local, &mut Reducing { values, op: &self.op })
+        carried::reduce(self.comm, call, local, values, &self.op)
     }
 
     /// # Safety

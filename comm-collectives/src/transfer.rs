@@ -1,10 +1,10 @@
 //! What the collectives share: checking outputs, and moving blocks that MPI's `int`s cannot count.
 
 use comm_core::internal::collective::Blocks;
-use comm_core::internal::{Call, ReceiveBuffer, Site, chunk_limit, error, pairwise_exchange};
+use comm_core::internal::{
+    Call, ReceiveBuffer, Site, agree_on_max, chunk_limit, error, pairwise_exchange,
+};
 use comm_core::{Communicator, Element, ErrorKind, Result};
-
-use crate::carried;
 
 /// The caller's buffer, or `None` to return a new `Vec`.
 pub(crate) type Output<'a, T> = Option<&'a mut [T]>;
@@ -60,11 +60,8 @@ pub(crate) fn agree_on_size<T, L>(
     local: Result<L>,
     longest: usize,
 ) -> Result<(L, bool)> {
-    let mut large = [is_large::<T>(longest)];
-    let mut any = carried::Reducing { values: &mut large, op: &crate::op::LogicalOr };
-    let call = call.implying([size_of::<T>()]);
-    let local = comm_core::internal::agree_carrying(comm, &call, local, &mut any)?;
-    Ok((local, large[0]))
+    let (local, longest) = agree_on_max(comm, &call.implying([size_of::<T>()]), local, longest)?;
+    Ok((local, is_large::<T>(longest)))
 }
 
 pub(crate) fn total(counts: &[usize]) -> usize {

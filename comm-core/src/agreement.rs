@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::plan::all_reduce::{CheckedAllReduce, Partial};
 use crate::plan::call::Call;
 use crate::plan::lifecycle::Lifecycle;
-use crate::plan::schedule;
+use crate::plan::schedule::Step;
 use crate::plan::verdict::Verdict;
 use crate::progress::engine;
 use crate::progress::site::Site;
@@ -20,9 +20,9 @@ pub const PAYLOAD: usize = 1024;
 pub(crate) struct Agreement(Lifecycle<CheckedAllReduce>);
 
 impl Agreement {
-    /// Collective, among ranks that have just met.
-    pub(crate) fn connect(members: &Members, site: Site) -> Result<Self> {
-        let steps = schedule::fewest_rounds(members.rank, members.size());
+    /// Collective, among ranks that have just met. The steps serve every call, since ranks may differ
+    /// in the call.
+    pub(crate) fn connect(members: &Members, steps: Vec<Step>, site: Site) -> Result<Self> {
         let open = |links: &[_]| Channel::open(members, site, Flow::Paired, links);
         Ok(Self(Lifecycle::new(CheckedAllReduce::over(members, steps, |_| PAYLOAD, open)?)))
     }

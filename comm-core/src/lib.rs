@@ -52,17 +52,19 @@ pub mod internal {
     pub use crate::channel::direct::{Direct, Route};
     pub use crate::channel::{Channel, Flow};
     pub use crate::communicator::connect::{
-        agree, agree_carrying, attachment, cartesian, check_rank, nodes, pairwise_exchange,
-        sparse_exchange,
+        agree, agree_carrying, agree_on_max, attachment, cartesian, check_rank, messages_sent,
+        pairwise_exchange, placement, sparse_exchange,
     };
     pub use crate::element::elements;
     pub use crate::error::error;
     pub use crate::memory::{
-        AlignedBytes, no_memory, try_aligned, try_copy, try_vec, try_with_capacity, try_zeros,
+        AlignedBytes, no_memory, try_aligned, try_collect, try_copy, try_push, try_vec,
+        try_with_capacity, try_zeros,
     };
     pub use crate::plan::all_reduce::{CheckedAllReduce, Partial};
     pub use crate::plan::call::Call;
     pub use crate::plan::lifecycle::{Lifecycle, Status, complete};
+    pub use crate::plan::placement::{Placement, RankOrder};
     pub use crate::plan::{schedule, stream};
     pub use crate::progress::profile::Span;
     pub use crate::progress::set_note_after;

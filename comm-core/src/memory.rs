@@ -40,6 +40,22 @@ pub fn try_with_capacity<T>(len: usize) -> Result<Vec<T>> {
     Ok(vec)
 }
 
+/// `values.push(value)`.
+#[inline]
+pub fn try_push<T>(values: &mut Vec<T>, value: T) -> Result<()> {
+    values.try_reserve(1).map_err(|_| no_memory(values.len() + 1, size_of::<T>()))?;
+    values.push(value);
+    Ok(())
+}
+
+/// `items.collect()`.
+pub fn try_collect<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
+    let mut items = items.into_iter();
+    let mut values = try_with_capacity(items.size_hint().0)?;
+    items.try_for_each(|item| try_push(&mut values, item))?;
+    Ok(values)
+}
+
 /// The error for an allocation of `len` elements of `size` bytes that failed.
 pub fn no_memory(len: usize, size: usize) -> Error {
     error(ErrorKind::Limit, format!("there is no memory for {len} elements of {size} bytes"))

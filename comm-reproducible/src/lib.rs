@@ -7,7 +7,6 @@ mod exact;
 mod float_mode;
 mod index_map;
 mod map_rows;
-mod memory;
 mod number;
 mod round;
 pub mod serial;

@@ -3,42 +3,50 @@
 mod halving;
 pub(crate) mod one_shot;
 mod run;
+mod schedules;
 mod stream;
 
 use std::cell::OnceCell;
 use std::fmt;
 
 use bytemuck::Zeroable;
+use comm_core::internal::schedule::UNMERGED_BYTES;
 use comm_core::internal::{
-    Call, CheckedAllReduce, Lifecycle, Site, agree, error, schedule, try_zeros,
+    Call, CheckedAllReduce, Lifecycle, Site, agree, agree_on_max, error, placement,
+    try_with_capacity, try_zeros,
 };
 use comm_core::{Communicator, Element, ErrorKind, Result};
 
 use crate::op::Op;
 use halving::Move;
 use run::Run;
+use schedules::Schedules;
 use stream::Stream;
 
 /// The longest vector that travels whole, in the opening round.
 const SHORT_BYTES: usize = 8 << 10;
 
 /// The order in which an [`AllReduce`] combines the ranks. Either way all ranks get the same bits,
-/// and the lower rank is the left operand.
+/// and the lower rank is the left operand, except that `Fastest` takes the ranks node by node if the
+/// operation commutes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Order {
-    /// Whatever grouping takes the fewest rounds. It may change between releases.
+    /// Whatever grouping takes the fewest rounds. It depends on the nodes, and may change between
+    /// releases.
     Fastest,
     /// Ranks (0, 1), (2, 3) and so on, an unpaired last one carried up, and again. For a given
-    /// number of ranks the bits are the same on every run, MPI, node layout and release. It costs
-    /// the same as `Fastest` on a power of two of ranks, and up to twice the rounds otherwise.
+    /// number of ranks the bits are the same on every run, MPI, node layout and release. On one
+    /// node it costs the same as `Fastest` on a power of two of ranks, and up to twice the rounds
+    /// otherwise. Between nodes it sends longer messages.
     Tree,
 }
 
 /// An element-wise all-reduce that is planned once and run many times, in a buffer of its own.
 ///
 /// A run allocates nothing, takes O(log P) rounds, and moves O(count) data per rank if the vector
-/// is long. Ranks on one node use shared memory.
+/// is long. Ranks on one node use shared memory, and for a short vector only one of them crosses
+/// the network.
 ///
 /// ```
 /// use comm_collectives::{AllReduce, Order, op::Sum};
@@ -81,35 +89,41 @@ impl<T: Element + Zeroable> AllReduce<T> {
         op: impl Op<T> + 'static,
         order: Order,
     ) -> Result<Self> {
-        let (site, rank, size) = (Site::here("AllReduce::new"), comm.rank(), comm.size());
+        let site = Site::here("AllReduce::new");
         let _span = site.enter(0);
-        let (name, steps, moves) = match order {
-            Order::Fastest => {
-                ("fastest", schedule::fewest_rounds(rank, size), halving::fastest(rank, size))
-            }
-            Order::Tree => {
-                ("tree", schedule::tree_order(rank, size), halving::tree_order(rank, size))
-            }
+        let name = match order {
+            Order::Fastest => "fastest",
+            Order::Tree => "tree",
         };
         let call = Call::new(site).element::<T>().number("capacity", capacity);
         let call = call.text("op", op.name()).text("order", name);
 
-        let short = capacity.min(Self::SHORT);
+        let chosen =
+            op.check().and_then(|()| Schedules::new(placement(comm), order, op.commutative()));
+        let width = chosen.as_ref().map_or(1, Schedules::width);
+        let (Schedules { steps, unmerged, moves }, width) =
+            agree_on_max(comm, &call, chosen, width)?;
+        let short = capacity.min(SHORT_BYTES.min(UNMERGED_BYTES / width) / size_of::<T>());
         let joins = moves.iter().any(|step| matches!(step, Move::Join(_)));
-        let buffers = op.check().and_then(|()| {
-            Ok((try_zeros(capacity)?, try_zeros(if joins { capacity } else { short })?))
+        let buffers = try_zeros(capacity).and_then(|buffer| {
+            let list = try_with_capacity(unmerged.as_ref().map_or(0, |it| it.slots * short))?;
+            Ok((buffer, try_zeros(if joins { capacity } else { short })?, list))
         });
-        let (buffer, scratch) = agree(comm, &call, buffers)?;
-        let opening = CheckedAllReduce::connect(comm, site, steps, |_| short * size_of::<T>())?;
+        let (buffer, scratch, list) = agree(comm, &call, buffers)?;
+        let opening = CheckedAllReduce::connect(comm, site, steps, |step| {
+            unmerged.as_ref().map_or(1, |it| it.stages[step].width()) * short * size_of::<T>()
+        })?;
         let stream = (capacity > short)
             .then(|| Stream::connect(comm, site, moves, size_of::<T>()))
             .transpose()?;
-        let (name, op, must_undo) = (op.name(), Box::new(op), size > 2);
+        let (name, op, must_undo) = (op.name(), Box::new(op), comm.size() > 2);
         let run = Run {
             op,
             buffer: Vec::new(),
             scratch,
             opening,
+            unmerged,
+            list,
             stream,
             short,
             must_undo,
@@ -130,8 +144,6 @@ impl<T: Element + Zeroable> AllReduce<T> {
 }
 
 impl<T: Element> AllReduce<T> {
-    const SHORT: usize = SHORT_BYTES / size_of::<T>();
-
     /// The most elements that a run can reduce.
     pub fn capacity(&self) -> usize {
         self.capacity

@@ -1,7 +1,9 @@
 //! The long one-shot all-reduce, through channels that its communicator keeps.
 
+use std::cell::OnceCell;
+
 use comm_core::internal::stream::CHUNK_BYTES;
-use comm_core::internal::{Lifecycle, Site, attachment};
+use comm_core::internal::{Lifecycle, Placement, Site, attachment, placement};
 use comm_core::{Communicator, Element, Result};
 
 use super::halving;
@@ -25,10 +27,22 @@ pub(crate) unsafe fn all_reduce<T: Element>(
     mut input: Option<&[T]>,
     output: &mut [T],
 ) -> Result<()> {
-    let stream: &Lifecycle<Stream> = attachment(comm, || {
-        let moves = halving::fastest(comm.rank(), comm.size());
-        Stream::connect(comm, site, moves, CHUNK_BYTES).map(Lifecycle::new)
-    })?;
+    let Placement { nodes, position, .. } = placement(comm);
+    let by_node = halving::may_go_by_node(nodes, op.commutative());
+    let streams: &[OnceCell<Lifecycle<Stream>>; 2] = attachment(comm, || Ok(Default::default()))?;
+    let kept = &streams[usize::from(by_node)];
+    let stream = match kept.get() {
+        Some(stream) => stream,
+        None => {
+            let moves = if by_node {
+                halving::by_node(nodes, *position)
+            } else {
+                halving::fastest(comm.rank(), comm.size())
+            };
+            let stream = Stream::connect(comm, site, moves, CHUNK_BYTES)?;
+            kept.get_or_init(|| Lifecycle::new(stream))
+        }
+    };
     // After a run that was cut short, `finish` gives its error again and takes no step.
     if !stream.is_running() {
         stream.begin().rewind();

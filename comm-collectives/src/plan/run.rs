@@ -5,11 +5,13 @@
 
 use std::ptr::slice_from_raw_parts_mut;
 
+use comm_core::internal::schedule::OrderedSchedule;
 use comm_core::internal::{Call, CheckedAllReduce, Site, Status, error};
 use comm_core::{Element, ErrorKind, Result};
 
 use super::stream::{Stream, Vectors};
 use crate::carried::Reducing;
+use crate::in_order::InOrder;
 use crate::op::Combine;
 
 pub(super) struct Run<T> {
@@ -19,6 +21,9 @@ pub(super) struct Run<T> {
     /// A short run's input, to undo it with; or a long run's second operand.
     pub(super) scratch: Vec<T>,
     pub(super) opening: CheckedAllReduce,
+    /// What the opening round carries, unless it can merge all that it meets; and that schedule's slots.
+    pub(super) unmerged: Option<OrderedSchedule>,
+    pub(super) list: Vec<T>,
     pub(super) stream: Option<Stream>,
     /// The most elements that travel in the opening round.
     pub(super) short: usize,
@@ -52,6 +57,10 @@ impl<T: Element> Run<T> {
         (self.site, self.buffer, self.count, self.is_done) = (site, buffer, count, false);
         let undo = self.to_undo();
         self.scratch[..undo].copy_from_slice(&self.buffer[..undo]);
+        if self.unmerged.is_some() {
+            self.list.clear();
+            self.list.extend_from_slice(&self.buffer[..self.carried()]);
+        }
         let failure = (count > capacity).then(|| {
             error(
                 ErrorKind::Length,
@@ -70,8 +79,18 @@ impl<T: Element> Run<T> {
         };
         // SAFETY: MPI may hold parts of the buffer only in a long run, which carries nothing.
         let values = unsafe { &mut *vector(&mut self.buffer, carried) };
-        let mut status =
-            self.opening.advance(|| call(site, count), &mut Reducing { values, op: &*self.op })?;
+        let (call, op) = (|| call(site, count), &*self.op);
+        let mut status = match &self.unmerged {
+            None => self.opening.advance(call, &mut Reducing { values, op })?,
+            Some(schedule) => {
+                let mut in_order = InOrder { schedule, list: &mut self.list, len: carried, op };
+                let status = self.opening.advance(call, &mut in_order)?;
+                if self.opening.is_agreed() {
+                    values.copy_from_slice(in_order.result());
+                }
+                status
+            }
+        };
         if let Some(stream) =
             self.stream.as_mut().filter(|_| carried < count && self.opening.is_agreed())
         {

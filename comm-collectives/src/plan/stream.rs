@@ -96,8 +96,8 @@ impl Stream {
         let count = buffer.len();
         while let Some(&step) = self.moves.get(self.next) {
             match step {
-                Move::Join(piece) => {
-                    let [left, right] = [buffer, scratch].map(|it| part(it, piece.range(count)));
+                Move::Join(fraction) => {
+                    let [left, right] = [buffer, scratch].map(|it| part(it, fraction.range(count)));
                     // SAFETY: MPI has no part of either between two moves.
                     unsafe { op.append(&mut *left, &*right) }
                 }
@@ -105,7 +105,7 @@ impl Stream {
                     let store = if store == Store::Buffer { buffer } else { scratch };
                     let input = input.filter(|_| self.next == 0);
                     let (range, merge) =
-                        receive.map(|(piece, merge)| (piece.range(count), merge)).unzip();
+                        receive.map(|(fraction, merge)| (fraction.range(count), merge)).unzip();
                     let start = range.as_ref().map_or(0, |range| range.start);
                     let mut combine = |offset: usize, ours: &mut [T], theirs: &[T]| {
                         if let Some(input) = input {
@@ -123,7 +123,7 @@ impl Stream {
                         (merge != Some(Merge::Replace)).then_some(&mut combine as Combiner<'_, T>);
                     let slices = Slices {
                         outgoing: send
-                            .map(|piece| part(input.unwrap_or(store), piece.range(count))),
+                            .map(|fraction| part(input.unwrap_or(store), fraction.range(count))),
                         incoming: range.map(|range| part(store, range)),
                     };
                     let channels =

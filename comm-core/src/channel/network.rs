@@ -10,6 +10,7 @@ use bytemuck::{Pod, Zeroable};
 use super::arena::{self, Arena};
 use super::links::Links;
 use crate::error::Result;
+use crate::progress::audit::Traffic;
 use crate::progress::engine::Engine;
 use crate::progress::monitor::Monitor;
 use crate::progress::site::{Awaiting, Site};
@@ -53,6 +54,13 @@ pub(crate) struct Network {
 }
 
 impl Network {
+    /// How many messages the open MPI links have sent to each rank.
+    pub(crate) fn messages_sent(&self) -> Vec<u64> {
+        let mut sent = vec![0; self.comm.size];
+        self.links.accounts(&mut |to, account| sent[to] += account.sent);
+        sent
+    }
+
     /// The first of `known` that reaches every rank of `comm`. All ranks pick the same, since each
     /// has every network that includes them all, in the same order.
     ///

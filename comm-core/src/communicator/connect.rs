@@ -5,11 +5,12 @@ use std::any::Any;
 use super::Communicator;
 use crate::channel::direct::{Direct, Route};
 use crate::channel::{Channel, Flow, pairwise, sparse};
-use crate::element::Element;
+use crate::element::{Element, elements};
 use crate::error::{ErrorKind, Result, error};
 use crate::plan::all_reduce::{CheckedAllReduce, Partial};
 use crate::plan::call::Call;
-use crate::plan::schedule::Step;
+use crate::plan::placement::Placement;
+use crate::plan::schedule::{Merge, Step};
 use crate::progress::site::Site;
 use crate::sys::comm::HasComm;
 use crate::sys::exit::or_abort;
@@ -32,6 +33,31 @@ pub fn agree_carrying<R>(
     comm.0.agreement.agree(call, local, partial)
 }
 
+/// `agree`, which also finds the greatest of the ranks' numbers.
+pub fn agree_on_max<R>(
+    comm: &Communicator,
+    call: &Call<'_>,
+    local: Result<R>,
+    number: usize,
+) -> Result<(R, usize)> {
+    let mut greatest = Greatest(number);
+    Ok((agree_carrying(comm, call, local, &mut greatest)?, greatest.0))
+}
+
+struct Greatest(usize);
+
+impl Partial for Greatest {
+    fn write(&mut self, _: usize, out: &mut [u8]) -> usize {
+        out[..size_of::<usize>()].copy_from_slice(&self.0.to_ne_bytes());
+        size_of::<usize>()
+    }
+
+    fn read(&mut self, _: usize, _: Merge, bytes: &[u8]) -> Result<()> {
+        self.0 = elements(bytes)?.iter().copied().fold(self.0, usize::max);
+        Ok(())
+    }
+}
+
 /// Refuses a rank that `comm` does not have.
 #[inline]
 pub fn check_rank(comm: &Communicator, rank: usize) -> Result<()> {
@@ -43,9 +69,17 @@ pub fn check_rank(comm: &Communicator, rank: usize) -> Result<()> {
     if rank < comm.size() { Ok(()) } else { refuse(rank, comm.size()) }
 }
 
-/// For each rank, the lowest rank on its node.
-pub fn nodes(comm: &Communicator) -> &[usize] {
-    &comm.members().node_of
+/// Where the ranks are.
+#[inline]
+pub fn placement(comm: &Communicator) -> &Placement {
+    &comm.0.placement
+}
+
+/// For tests: how many MPI messages this rank has sent to each rank, over channels that are open.
+pub fn messages_sent(comm: &Communicator) -> Vec<u64> {
+    let members = comm.members();
+    let sent = members.network.messages_sent();
+    (0..members.size()).map(|rank| sent[members.peer(rank).in_network]).collect()
 }
 
 /// The same ranks as an MPI Cartesian communicator. Collective, after the ranks have agreed on

@@ -15,6 +15,7 @@ use crate::error::{ErrorKind, Result, error};
 use crate::mailbox::Mailbox;
 use crate::mailbox::registry::Registry;
 use crate::plan::call::Call;
+use crate::plan::placement::Placement;
 use crate::progress::site::Site;
 use crate::sys::comm::{Comm, HasComm};
 use crate::sys::exit::{end_job, or_abort};
@@ -52,6 +53,7 @@ pub struct Communicator(Rc<Inner>);
 
 struct Inner {
     mailbox: Rc<Mailbox>,
+    placement: Rc<Placement>,
     agreement: Agreement,
     attachment: OnceCell<Box<dyn Any>>,
 }
@@ -79,25 +81,30 @@ impl Communicator {
     ) -> Result<Self> {
         // SAFETY: we own the communicator, so all its ranks make the same calls on it.
         let members = unsafe { Members::find(network, &comm) }?;
-        Self::with_members(registry, members, comm, site)
+        // SAFETY: as above.
+        let placement = unsafe { Placement::find(&members, &comm) }?;
+        Self::with_members(registry, members, placement, comm, site)
     }
 
     /// Wraps a new communicator of the same ranks. Collective.
     fn twin(&self, comm: Comm, site: Site) -> Result<Self> {
-        Self::with_members(&self.mailbox().registry, Rc::clone(&self.mailbox().members), comm, site)
+        let (members, placement) =
+            (Rc::clone(&self.mailbox().members), Rc::clone(&self.0.placement));
+        Self::with_members(&self.mailbox().registry, members, placement, comm, site)
     }
 
     fn with_members(
         registry: &Rc<Registry>,
         members: Rc<Members>,
+        placement: Rc<Placement>,
         comm: Comm,
         site: Site,
     ) -> Result<Self> {
         // SAFETY: we own the communicator, so all its ranks make the same calls on it.
         let mailbox = unsafe { registry.open(comm, members) }?;
-        let agreement =
-            Agreement::connect(&mailbox.members, site).inspect_err(|_| mailbox.retire())?;
-        Ok(Self(Rc::new(Inner { mailbox, agreement, attachment: OnceCell::new() })))
+        let agreement = Agreement::connect(&mailbox.members, placement.steps(), site)
+            .inspect_err(|_| mailbox.retire())?;
+        Ok(Self(Rc::new(Inner { mailbox, placement, agreement, attachment: OnceCell::new() })))
     }
 
     /// This process's number, from 0 to `size() - 1`.

@@ -3,6 +3,16 @@
 //! Both schedules only ever merge adjacent runs of positions, so they suit operations that do not
 //! commute. A position's steps with one peer match that peer's steps with it, in order.
 
+mod nodes;
+mod ordered;
+#[cfg(any(test, feature = "testing"))]
+pub mod simulation;
+#[cfg(test)]
+mod tests;
+
+pub use nodes::NodeMap;
+pub use ordered::{Grouping, OrderedSchedule, Slot, Stage, UNMERGED_BYTES, aligned_len};
+
 /// What to do with a value that arrives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Merge {
@@ -88,15 +98,19 @@ pub fn fewest_rounds(position: usize, size: usize) -> Vec<Step> {
 /// stand in for the odd one after them.
 #[derive(Clone, Copy, Debug)]
 pub struct Folding {
-    /// The largest power of two that is at most the size.
+    /// A power of two.
     pub seats: usize,
     pairs: usize,
 }
 
 impl Folding {
-    /// Folds `size` positions.
+    /// Folds `size` positions into as many seats as they can fill.
     pub fn new(size: usize) -> Self {
-        let seats = 1 << size.ilog2();
+        Self::with_seats(size, 1 << size.ilog2())
+    }
+
+    /// Folds `size` positions, which are at least `seats` and at most twice as many.
+    pub fn with_seats(size: usize, seats: usize) -> Self {
         Self { seats, pairs: size - seats }
     }
 

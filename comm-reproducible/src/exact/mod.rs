@@ -13,8 +13,10 @@ use std::cell::RefMut;
 use std::fmt;
 
 use comm_collectives::op::Sum;
-use comm_core::internal::schedule::{Merge, fewest_rounds};
-use comm_core::internal::{Call, Partial, Site, agree, error, try_vec, try_with_capacity};
+use comm_core::internal::schedule::Merge;
+use comm_core::internal::{
+    Call, Partial, Site, agree, error, placement, try_vec, try_with_capacity,
+};
 use comm_core::{Communicator, ErrorKind, Result};
 
 use crate::batch::{Batch, Plan};
@@ -81,7 +83,7 @@ impl<T: Float> ExactSum<T> {
         let buffers = check_capacity(capacity)
             .and_then(|()| Ok((try_vec(room, Total::EMPTY)?, try_with_capacity(capacity)?)));
         let (totals, results) = agree(comm, &call, buffers)?;
-        let steps = fewest_rounds(comm.rank(), comm.size());
+        let steps = placement(comm).steps();
         let totals = Totals { totals, count: 0 };
         Ok(Self {
             round: Round::connect(comm, site, capacity, steps, totals, |_, _| {

@@ -4,9 +4,9 @@ use std::fmt::Display;
 use std::ops::Range;
 
 use comm_core::Result;
+use comm_core::internal::{try_collect, try_push};
 
 use super::layout::{Claim, check_count, invalid};
-use crate::memory;
 
 /// An integer that gives a global index or a count: `u64`, `usize`, or any other.
 ///
@@ -41,7 +41,7 @@ pub(super) fn ranges<I: GlobalIndex>(
         let (start, end) = (index(range.start)?, index(range.end)?);
         match claims.last_mut() {
             Some(last) if last[0] <= start && last[1] == start && start <= end => last[1] = end,
-            _ => memory::push(&mut claims, [start, end, rank as u64])?,
+            _ => try_push(&mut claims, [start, end, rank as u64])?,
         }
     }
     Ok(claims)
@@ -59,7 +59,7 @@ pub(super) fn lengths(lengths: impl Iterator<Item = u64>) -> Result<Vec<Claim>> 
     let mut claims: Vec<Claim> = Vec::new();
     for (rank, len) in lengths.enumerate() {
         let start = claims.last().map_or(0, |before| before[1]);
-        memory::push(&mut claims, claim(rank, start, len)?)?;
+        try_push(&mut claims, claim(rank, start, len)?)?;
     }
     Ok(claims)
 }
@@ -74,7 +74,7 @@ pub(super) fn block_cyclic(size: usize, len: u64, block: u64) -> Result<Vec<Clai
         return Err(invalid(format!("{len} indices cannot be dealt in blocks of 0")));
     }
     check_count(len.div_ceil(block))?;
-    memory::collect((0..len.div_ceil(block)).map(|number| {
+    try_collect((0..len.div_ceil(block)).map(|number| {
         let start = number * block;
         [start, start + block.min(len - start), number % size as u64]
     }))
@@ -103,7 +103,7 @@ pub(super) fn starts<I: GlobalIndex>(
     let mut entries = Vec::new();
     for (count, (start, rank)) in (0..).zip(starts) {
         check_count(count)?;
-        memory::push(&mut entries, (index(start)?, rank))?;
+        try_push(&mut entries, (index(start)?, rank))?;
     }
     entries.sort_by_key(|&(start, rank)| (start, rank == size));
     match entries[..] {
@@ -115,6 +115,6 @@ pub(super) fn starts<I: GlobalIndex>(
         [(start, _)] if start != 0 => {
             Err(invalid(format!("no rank owns index 0: only the sentinel at {start} is given")))
         }
-        _ => memory::collect(entries.windows(2).map(|e| [e[0].0, e[1].0, e[0].1 as u64])),
+        _ => try_collect(entries.windows(2).map(|e| [e[0].0, e[1].0, e[0].1 as u64])),
     }
 }

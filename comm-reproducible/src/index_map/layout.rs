@@ -3,10 +3,8 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
-use comm_core::internal::error;
+use comm_core::internal::{error, try_collect};
 use comm_core::{Error, ErrorKind, Result};
-
-use crate::memory;
 
 /// The most ranges in a map, over all ranks. Every rank holds them all.
 pub(crate) const MAX_RANGES: usize = 1 << 26;
@@ -44,14 +42,13 @@ impl Layout {
             before[1] = if continues { end } else { before[1] };
             continues
         });
-        let ranges = memory::collect(claims.iter().map(|&[start, end, _]| start..end))?;
+        let ranges = try_collect(claims.iter().map(|&[start, end, _]| start..end))?;
         let first_of = |rank| claims.partition_point(|claim| claim[2] < rank as u64);
-        let offsets = memory::collect((0..=size).map(first_of))?;
+        let offsets = try_collect((0..=size).map(first_of))?;
 
         claims.sort_unstable();
         let len = check_cover(&claims)?;
-        let owners =
-            memory::collect(claims.iter().map(|&[start, _, rank]| (start, rank as usize)))?;
+        let owners = try_collect(claims.iter().map(|&[start, _, rank]| (start, rank as usize)))?;
         Ok(Self { ranges, offsets, owners, len })
     }
 
@@ -77,7 +74,7 @@ impl Layout {
     pub(crate) fn claims(&self) -> Result<Vec<Claim>> {
         let ends = self.owners.iter().skip(1).map(|&(start, _)| start).chain([self.len]);
         let owned = self.owners.iter().zip(ends);
-        memory::collect(owned.map(|(&(start, rank), end)| [start, end, rank as u64]))
+        try_collect(owned.map(|(&(start, rank), end)| [start, end, rank as u64]))
     }
 
     /// The ranks in order of their first index, and then the empty ones.
@@ -85,7 +82,7 @@ impl Layout {
         let size = self.offsets.len() - 1;
         let mut unseen = comm_core::internal::try_vec(size, true)?;
         let candidates = self.owners.iter().map(|&(_, rank)| rank).chain(0..size);
-        memory::collect(candidates.filter(|&rank| std::mem::take(&mut unseen[rank])))
+        try_collect(candidates.filter(|&rank| std::mem::take(&mut unseen[rank])))
     }
 
     /// The lowest index to which the two layouts give different owners.

@@ -1,11 +1,10 @@
 //! Carries out a schedule on the lists of values of a batch. Knows nothing of MPI.
 
-use comm_core::internal::schedule::Merge;
+use comm_core::internal::schedule::{Merge, OrderedSchedule, Slot};
 use comm_core::internal::{Partial, elements, error, try_with_capacity};
 use comm_core::{Element, ErrorKind, Result};
 
 use super::local::STACK_SLACK;
-use super::schedule::{Schedule, Slot};
 use crate::float_mode::in_default_mode;
 use crate::round::Values;
 
@@ -16,7 +15,7 @@ const INTACT: u64 = u64::MAX;
 
 #[derive(Debug)]
 pub struct Lists<T> {
-    pub(super) schedule: Schedule,
+    pub(super) schedule: OrderedSchedule,
     /// One for each reduction that a batch may hold, each with room for all the schedule's slots.
     lists: Vec<Vec<T>>,
     count: usize,
@@ -27,7 +26,7 @@ pub struct Lists<T> {
 }
 
 impl<T: Element> Lists<T> {
-    pub(super) fn new(schedule: Schedule, capacity: usize, rank: usize) -> Result<Self> {
+    pub(super) fn new(schedule: OrderedSchedule, capacity: usize, rank: usize) -> Result<Self> {
         let slots = schedule.slots + STACK_SLACK;
         // The system may grant many allocations that it would refuse as one.
         try_with_capacity::<T>(slots.saturating_mul(capacity))?;
@@ -37,8 +36,7 @@ impl<T: Element> Lists<T> {
 
     /// The longest message of a step, either way. It does not overflow, since the lists fit in memory.
     pub(super) fn message_bytes(&self, step: usize) -> usize {
-        let stage = &self.schedule.stages[step];
-        stage.send.len().max(stage.receive) * self.lists.len() * size_of::<T>()
+        self.schedule.stages[step].width() * self.lists.len() * size_of::<T>()
             + size_of::<Trailer>()
     }
 

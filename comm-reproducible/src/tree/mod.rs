@@ -22,7 +22,6 @@ use crate::{IndexMap, Rows, Summand, Terms};
 use lists::{Lists, Merging};
 use local::Local;
 use operation::Operation;
-use schedule::Schedule;
 
 /// Reduces a distributed array in a fixed order, so that the result depends on the global array
 /// alone. It equals that of [`serial`](crate::serial), bit for bit.
@@ -81,8 +80,11 @@ impl<T: Element> TreeReduce<T> {
             .number("capacity", capacity)
             .number("global length", map.global_len() as usize)
             .number("index map hash", map.layout.hash() as usize);
-        let (lists, results) = agree(&map.comm, &call, Self::allocate(map, capacity))?;
-        let steps = lists.schedule.stages.iter().map(|stage| stage.step).collect();
+        let schedule = schedule::agreed(map, &call, size_of::<T>(), check_capacity(capacity))?;
+        let steps = schedule.steps();
+        let buffers = Lists::new(schedule, capacity, map.comm.rank())
+            .and_then(|lists| Ok((lists, try_with_capacity(capacity)?)));
+        let (lists, results) = agree(&map.comm, &call, buffers)?;
         Ok(Self {
             map: map.clone(),
             local_len: map.local_len(),
@@ -92,14 +94,6 @@ impl<T: Element> TreeReduce<T> {
             #[cfg(feature = "rayon")]
             wave: Vec::new(),
         })
-    }
-
-    fn allocate(map: &IndexMap, capacity: usize) -> Result<(Lists<T>, Vec<T>)> {
-        check_capacity(capacity)?;
-        let ranks = map.layout.ranks_by_first_index()?;
-        let position = ranks.iter().take_while(|&&rank| rank != map.comm.rank()).count();
-        let schedule = Schedule::new(&map.layout, &ranks, position)?;
-        Ok((Lists::new(schedule, capacity, map.comm.rank())?, try_with_capacity(capacity)?))
     }
 
     /// Chooses the threads for this rank's part. Not collective.

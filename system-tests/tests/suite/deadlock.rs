@@ -38,7 +38,8 @@ fn a_sum_on_one_rank_only() {
     reported(
         5,
         body,
-        &["rank 0 waits for rank 1 in exact sum at ", "ranks 1-4 wait", "in barrier at "],
+        // Whom rank 0 waits for depends on the nodes.
+        &["rank 0 waits for rank ", " in exact sum at ", "ranks 1-4 wait", "in barrier at "],
     );
 }
 

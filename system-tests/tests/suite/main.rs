@@ -5,6 +5,7 @@ mod deadlock;
 mod endings;
 mod faults;
 mod mismatch;
+mod nodes;
 mod plans;
 mod poisson;
 mod profile;
