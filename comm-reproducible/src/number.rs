@@ -42,6 +42,9 @@ pub trait Format: Into<f64> + num_traits::Float {
     /// The same number as an `f64`, even where the processor takes subnormal operands for zero.
     fn widened(self) -> f64;
 
+    /// The nearest number, in the default floating-point mode.
+    fn narrowed(value: f64) -> Self;
+
     /// The same terms, for a kernel that is not generic.
     fn either(stored: Stored<'_, Self>) -> EitherFloat<'_>;
 }
@@ -81,6 +84,11 @@ macro_rules! float {
             #[inline(always)]
             fn widened(self) -> f64 {
                 $widened(self)
+            }
+
+            #[inline(always)]
+            fn narrowed(value: f64) -> Self {
+                value as _
             }
 
             #[inline]

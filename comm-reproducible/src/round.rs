@@ -135,6 +135,26 @@ impl<V: Values> Round<V> {
         self.flight.finish(site, Flight::advance_detached)
     }
 
+    /// A whole round of the values, after the one before has been settled.
+    pub(crate) fn complete(&self, call: Call<'static>, local: Result<()>) -> Result<()> {
+        self.begin(call, None, local);
+        self.settle(call.site())?;
+        self.outcome()
+    }
+
+    /// A whole round that reduces `partial`, and not the values.
+    pub(crate) fn carry(
+        &self,
+        call: Call<'static>,
+        local: Result<()>,
+        partial: &mut impl Partial,
+    ) -> Result<()> {
+        self.settle(call.site())?;
+        self.begin(call, None, local);
+        self.flight.finish(call.site(), |flight| flight.all_reduce.advance(|| call, partial))?;
+        self.outcome()
+    }
+
     /// The error that all ranks have from the round that has been finished, if any.
     #[inline]
     pub(crate) fn outcome(&self) -> Result<()> {

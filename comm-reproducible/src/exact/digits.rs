@@ -112,6 +112,34 @@ impl Digits {
         (self.used().start, self.digits[self.used()].iter().map(|&digit| digit as i32))
     }
 
+    /// Doubles that add up to the number, the least first. One that overflows is not finite.
+    #[inline]
+    pub(super) fn for_each_double(&self, mut visit: impl FnMut(f64)) {
+        let unit = |index: usize| match index as u64 * u64::from(DIGIT_BITS) {
+            position @ ..52 => f64::from_bits(1 << position),
+            position => f64::from_bits((position - 51).min(0x7FF) << 52),
+        };
+        let mut carry = 0;
+        for index in self.used() {
+            let sum = self.digits[index] + carry;
+            let digit = sum as i32;
+            carry = (sum - i64::from(digit)) >> DIGIT_BITS;
+            if digit != 0 {
+                visit(f64::from(digit) * unit(index));
+            }
+        }
+        if carry != 0 {
+            visit(carry as f64 * unit(self.high));
+        }
+    }
+
+    /// Whether the number is a multiple of 2 to the power `unit`.
+    pub(super) fn is_multiple_of(&mut self, unit: i32) -> bool {
+        let (low, mut digits) = self.carried();
+        let position = |digit: i32| low as u32 * DIGIT_BITS + digit.trailing_zeros();
+        digits.next().is_none_or(|digit| UNIT + position(digit) as i32 >= unit)
+    }
+
     /// The nearest `T`, ties to even, or `None` if the number is exactly zero.
     pub(super) fn round<T: Format>(&mut self) -> Option<T> {
         self.carry();

@@ -2,9 +2,18 @@
 
 mod accumulator;
 mod adder;
+mod array;
+mod axes;
+mod bytes;
+mod complex;
 mod digits;
+mod elementwise;
 mod kernel;
 mod local;
+mod norm;
+mod pair;
+mod scan;
+mod short_sum;
 mod tally;
 mod total;
 mod window;
@@ -14,10 +23,8 @@ use std::fmt;
 
 use comm_collectives::op::Sum;
 use comm_core::internal::schedule::Merge;
-use comm_core::internal::{
-    Call, Partial, Site, agree, error, placement, try_vec, try_with_capacity,
-};
-use comm_core::{Communicator, ErrorKind, Result};
+use comm_core::internal::{Call, Partial, Site, agree, placement, try_vec, try_with_capacity};
+use comm_core::{Communicator, Result};
 
 use crate::batch::{Batch, Plan};
 use crate::engine::Engine;
@@ -25,11 +32,13 @@ use crate::round::{DEFAULT_CAPACITY, Round, Values, check_capacity};
 use crate::simd::Backend;
 use crate::{Float, Rows, Terms};
 pub use accumulator::Accumulator;
+pub use array::SumArray;
+use elementwise::Block;
 use local::ExactSink;
 use total::Total;
 
-/// An element-wise sum takes at least this many elements through each round of messages.
-const MIN_ELEMENTS_PER_ROUND: usize = 64;
+/// A round has room for at least this many totals, so that element-wise sums need few rounds.
+const MIN_TOTALS: usize = 64;
 
 /// Sums terms from all ranks exactly and rounds once, to nearest with ties to even. The result
 /// depends on neither the order of the terms nor their distribution, so no index map is needed.
@@ -38,7 +47,7 @@ const MIN_ELEMENTS_PER_ROUND: usize = 64;
 /// the finite range is an infinity. A NaN, or infinities of both signs, give the canonical NaN. A
 /// zero is negative only if every term is `-0.0`, and no terms give `0.0`.
 ///
-/// Running the plan allocates nothing, leaves the input untouched and takes O(log P) rounds.
+/// A sum allocates nothing, leaves the input untouched and takes O(log P) rounds.
 ///
 /// ```
 /// use comm_reproducible::{ExactSum, run};
@@ -55,6 +64,8 @@ pub struct ExactSum<T> {
     round: Round<Totals>,
     results: Vec<T>,
     engine: Engine,
+    block: Block,
+    along_axes: SumArray<T>,
 }
 
 impl<T: Float> ExactSum<T> {
@@ -79,10 +90,15 @@ impl<T: Float> ExactSum<T> {
         let site = Site::here("exact sum plan");
         let _span = site.enter(0);
         let call = Call::new(site).element::<T>().number("capacity", capacity);
-        let room = capacity.max(MIN_ELEMENTS_PER_ROUND);
-        let buffers = check_capacity(capacity)
-            .and_then(|()| Ok((try_vec(room, Total::EMPTY)?, try_with_capacity(capacity)?)));
-        let (totals, results) = agree(comm, &call, buffers)?;
+        let room = capacity.max(MIN_TOTALS);
+        let buffers = check_capacity(capacity).and_then(|()| {
+            Ok((
+                try_vec(room, Total::EMPTY)?,
+                try_with_capacity(capacity)?,
+                Block::new(comm.size())?,
+            ))
+        });
+        let (totals, results, block) = agree(comm, &call, buffers)?;
         let steps = placement(comm).steps();
         let totals = Totals { totals, count: 0 };
         Ok(Self {
@@ -91,6 +107,8 @@ impl<T: Float> ExactSum<T> {
             })?,
             results,
             engine: Engine::new(Backend::fastest()),
+            block,
+            along_axes: SumArray::new(0),
         })
     }
 
@@ -157,72 +175,17 @@ impl<T: Float> ExactSum<T> {
         Ok(self.batch().total(accumulator).finish()?[0])
     }
 
-    /// Sets each `sums[i]` to the [`total`](Self::total) of `accumulators[i]`, as a gradient or a
-    /// histogram needs. Collective.
-    ///
-    /// Any length works. Each round of messages serves 64 elements, or the plan's capacity if that
-    /// is larger.
-    ///
-    /// # Errors
-    ///
-    /// On every rank alike, if any two lengths differ. No sum has changed then.
-    #[track_caller]
-    pub fn totals_into(&mut self, accumulators: &[Accumulator<T>], sums: &mut [T]) -> Result<()> {
-        let (given, wanted) = (accumulators.len(), sums.len());
-        let local = if given == wanted {
-            Ok(())
-        } else {
-            Err(error(
-                ErrorKind::Length,
-                format!("there are {given} accumulators for {wanted} sums"),
-            ))
-        };
-        self.elementwise(Site::here("exact totals"), local, sums, |total, index, _| {
-            if let Some(accumulator) = accumulators.get(index) {
-                total.clone_from(&accumulator.total);
-            }
-        })
-    }
-
-    /// Replaces each `values[i]` by the sum of all ranks' `values[i]`, in rounds as for
-    /// [`totals_into`](Self::totals_into). Collective.
-    ///
-    /// If the values are themselves rounded sums over each rank's data, they depend on the
-    /// distribution, and so does the result. Use `totals_into` for those.
-    ///
-    /// # Errors
-    ///
-    /// On every rank alike, if the lengths differ. No value has changed then.
-    #[track_caller]
-    pub fn sum_elementwise_in_place(&mut self, values: &mut [T]) -> Result<()> {
-        let site = Site::here("element-wise exact sum");
-        self.elementwise(site, Ok(()), values, |total, _, value| total.add_term(value))
-    }
-
-    /// Overwrites each of `sums` with the total of what the ranks `fill` in for its index and value.
-    fn elementwise(
+    /// Sums a few totals over all ranks in one round, whatever the capacity.
+    fn complete<U: Float, const N: usize>(
         &mut self,
-        site: Site,
+        call: Call<'static>,
         local: Result<()>,
-        sums: &mut [T],
-        fill: impl Fn(&mut Total, usize, T),
-    ) -> Result<()> {
-        let call = Call::new(site).element::<T>().number("count", sums.len());
-        let (_span, room) = (site.enter(size_of_val(sums)), self.totals().totals.len());
-        // An empty slice still takes one round, to compare the lengths.
-        for first in (0..sums.len().max(1)).step_by(room) {
-            let end = sums.len().min(first + room);
-            self.reset(site)?;
-            let mut totals = self.totals();
-            (first..end).for_each(|index| fill(totals.push(), index, sums[index]));
-            drop(totals);
-            self.round.begin(call, None, local.clone());
-            self.round.settle(site)?;
-            self.round.outcome()?;
-            let part = sums[first..end].iter_mut();
-            part.zip(self.totals().used()).for_each(|(sum, total)| *sum = total.round());
-        }
-        Ok(())
+        totals: &[Total; N],
+    ) -> Result<[U; N]> {
+        self.reset(call.site())?;
+        totals.iter().for_each(|total| self.totals().push().clone_from(total));
+        self.round.complete(call.element::<T>(), local)?;
+        Ok(std::array::from_fn(|index| self.totals().totals[index].round()))
     }
 
     /// Only between rounds.

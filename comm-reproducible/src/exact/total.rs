@@ -4,6 +4,7 @@ use comm_core::internal::error;
 use comm_core::{ErrorKind, Result};
 
 use super::digits::{ADDITIONS, DIGITS, Digits, decompose};
+use super::pair::{Pair, is_negative_zero};
 use super::tally::USUAL_TOP;
 use super::window::Window;
 use crate::number::Float;
@@ -107,13 +108,66 @@ impl Total {
     }
 
     pub(super) fn round<T: Float>(&mut self) -> T {
+        self.special().or_else(|| self.digits.round()).unwrap_or(T::zero())
+    }
+
+    /// The sum, if the kinds of term decide it and the digits do not.
+    #[inline]
+    pub(super) fn special<T: Float>(&self) -> Option<T> {
         match self.seen & NAN {
-            NAN => T::nan().canonical(),
-            POSITIVE_INFINITY => T::infinity(),
-            NEGATIVE_INFINITY => T::neg_infinity(),
-            _ if self.seen == NEGATIVE_ZERO => T::neg_zero(),
-            _ => self.digits.round().unwrap_or(T::zero()),
+            NAN => Some(T::nan().canonical()),
+            POSITIVE_INFINITY => Some(T::infinity()),
+            NEGATIVE_INFINITY => Some(T::neg_infinity()),
+            _ => (self.seen == NEGATIVE_ZERO).then(T::neg_zero),
         }
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.seen == 0
+    }
+
+    /// Works in any floating-point mode.
+    pub(super) fn add_pair(&mut self, pair: Pair) {
+        if !pair.is_empty() {
+            self.add_term(pair.sum);
+            self.add_term(if pair.excess.to_bits() << 1 == 0 { -0.0 } else { -pair.excess });
+        }
+    }
+
+    /// The same sum as a pair, which may be unfit. Needs the default floating-point mode.
+    #[inline]
+    pub(super) fn pair(&self) -> Pair {
+        match self.seen {
+            0 => return Pair::EMPTY,
+            NEGATIVE_ZERO => return Pair::of(-0.0),
+            seen if seen & NAN != 0 => return Pair::UNFIT,
+            _ => {}
+        }
+        let (mut pair, mut fits) = (Pair::of(0.0), true);
+        self.digits.for_each_double(|part| {
+            let is_exact;
+            (pair, is_exact) = pair.plus(part);
+            fits &= is_exact;
+        });
+        if fits { pair } else { Pair::UNFIT }
+    }
+
+    /// A sum of finite terms with these digits, of which the first is number 0.
+    pub(super) fn of_digits(digits: impl ExactSizeIterator<Item = i32>) -> Self {
+        let mut total = Self { seen: OTHER_FINITE, ..Self::EMPTY };
+        total.digits.add_carried(0, digits);
+        total
+    }
+
+    /// See [`Digits::carried`].
+    pub(super) fn digits(&mut self) -> (usize, impl Iterator<Item = i32>) {
+        self.digits.carried()
+    }
+
+    /// See [`Digits::is_multiple_of`].
+    pub(super) fn is_multiple_of(&mut self, unit: i32) -> bool {
+        self.digits.is_multiple_of(unit)
     }
 
     /// Writes the digits in use, usually three or four, and returns the number of bytes.
@@ -140,9 +194,4 @@ impl Total {
         }
         Err(error(ErrorKind::InvalidData, "a peer sent a malformed exact sum"))
     }
-}
-
-#[inline]
-fn is_negative_zero(term: f64) -> bool {
-    term.to_bits() == (-0.0f64).to_bits()
 }

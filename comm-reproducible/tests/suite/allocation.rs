@@ -1,7 +1,9 @@
 //! Running a plan allocates nothing, from its first call on.
 
 use comm_core::testing::{CountingAllocator, allocations, on_ranks};
-use comm_reproducible::{Accumulator, ExactSum, TreeReduce, map, map_rows, zip};
+use comm_reproducible::{
+    Accumulator, Complex, ExactSum, SumArray, TreeReduce, map, map_rows, zip, zip3,
+};
 
 use crate::data::Random;
 
@@ -17,6 +19,7 @@ fn running_a_plan_allocates_nothing() {
             let mut tree = TreeReduce::new(&indices).unwrap();
             let mut exact = ExactSum::new(world).unwrap();
             let (mut vector, parts) = ([1.0; 200], vec![Accumulator::new(); 200]);
+            let (mut array, mut prefixes) = (SumArray::new(200), x.clone());
             let count = allocations(|| {
                 tree.sum(x).unwrap();
                 tree.dot(x.chunks(7), x).unwrap();
@@ -33,6 +36,15 @@ fn running_a_plan_allocates_nothing() {
                 exact.sum_elementwise_in_place(&mut vector).unwrap();
                 exact.totals_into(&parts, &mut vector).unwrap();
                 exact.total(&x.iter().copied().collect()).unwrap();
+
+                array.clear();
+                array.add(3, 0.1);
+                array.add_row(0, &vector);
+                array.values_into(&mut vector).unwrap();
+                exact.array_totals_into(&array, &mut vector).unwrap();
+                exact.scan_into(x, &mut prefixes).unwrap();
+                exact.norm(zip3(x, x, x, f64::mul_add)).unwrap();
+                exact.sum_complex(zip(x, x, Complex::new)).unwrap();
             });
             assert_eq!(count, 0);
         }

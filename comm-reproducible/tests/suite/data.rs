@@ -103,6 +103,10 @@ impl Random {
     }
 }
 
+pub(crate) fn bits<T: Real>(values: &[T]) -> Vec<u64> {
+    values.iter().map(|value| value.bits()).collect()
+}
+
 pub(crate) fn local_part<T: Copy>(map: &IndexMap, all: &[T]) -> Vec<T> {
     map.local_ranges().flatten().map(|index| all[index as usize]).collect()
 }

@@ -11,7 +11,7 @@ const HALF_ULP: f64 = f64::EPSILON / 2.0;
 /// Half the distance from the largest finite value to the next power of two.
 const HALF_LAST_ULP: f64 = f64::from_bits((1023 + 970) << 52);
 
-const KNOWN: [(&[f64], f64); 17] = [
+pub(crate) const KNOWN: [(&[f64], f64); 17] = [
     (&[1e16, 1.0, -1e16, 1.0], 2.0),
     (&[1e308, 1e308, -1e308, -1e308, 1.0], 1.0),
     (&[f64::INFINITY, 1.0], f64::INFINITY),
@@ -32,7 +32,7 @@ const KNOWN: [(&[f64], f64); 17] = [
 ];
 
 /// Terms of any range, often cancelling down to almost nothing or to a tie.
-fn hard<T: Real>(random: &mut Random, len: usize) -> Vec<T> {
+pub(crate) fn hard<T: Real>(random: &mut Random, len: usize) -> Vec<T> {
     let mut values = Vec::new();
     // Several stretches, so that what suited one block fails on the next.
     for _ in 0..=random.below(3) {

@@ -6,7 +6,9 @@ use std::panic::catch_unwind;
 
 use comm_core::testing::on_ranks;
 use comm_reproducible::internal::Backend;
-use comm_reproducible::{Accumulator, Communicator, ExactSum, TreeReduce, map, map_rows, serial};
+use comm_reproducible::{
+    Accumulator, Communicator, ExactSum, SumArray, TreeReduce, map, map_rows, serial,
+};
 
 use crate::data::{Random, Real, exact_sum, local_part, products};
 
@@ -93,6 +95,54 @@ fn ranks_in_any_modes_give_the_bits_of_the_default_one() {
                 in_every_mode::<f64>(world, random, exponents);
                 in_every_mode::<f32>(world, random, exponents);
             }
+        }
+    });
+}
+
+fn many_cells<T: Real>(world: &Communicator, random: &mut Random, exponents: [u64; 2]) {
+    const CELLS: usize = 150;
+    let (size, mut exact) = (world.size(), ExactSum::new(world).unwrap());
+    let all = random.floats::<T>(2 * CELLS * size, exponents[0]..exponents[1]);
+    let column = |cell| exact_sum(&all[cell..].iter().step_by(CELLS).copied().collect::<Vec<_>>());
+    let columns: Vec<_> = (0..CELLS).map(|cell| column(cell).bits()).collect();
+    let mine = &all[2 * CELLS * world.rank()..][..2 * CELLS];
+    let mut results = |rounds_to_nearest: bool| {
+        let (mut array, mut other) = (SumArray::new(CELLS), SumArray::new(CELLS));
+        array.add_row(0, &mine[..CELLS]);
+        if rounds_to_nearest {
+            (0..100).for_each(|cell| array.add(cell, mine[CELLS + cell]));
+            array.add_row(100, &mine[CELLS + 100..][..9]);
+            other.add_row(109, &mine[CELLS + 109..]);
+        } else {
+            other.add_row(0, &mine[CELLS..]);
+        }
+        array += &other;
+        let [mut totals, mut values, mut prefixes] = [[T::one(); CELLS]; 3];
+        exact.array_totals_into(&array, &mut totals).unwrap();
+        array.values_into(&mut values).unwrap();
+        exact.scan_into(&mine[..CELLS], &mut prefixes).unwrap();
+        let (mut whole, tile) = ([T::one()], [0..2, 0..CELLS]);
+        exact.sum_axes_into(mine, [2, CELLS], tile, &[0, 1], &mut whole).unwrap();
+        let others = [whole[0], array.value(7), exact.norm(mine).unwrap()];
+        [&totals[..], &values, &prefixes, &others].map(crate::data::bits)
+    };
+    let usual = results(true);
+    assert_eq!((&usual[0], usual[3][0]), (&columns, exact_sum(&all).bits()));
+    for (turn, mode) in MODES.into_iter().enumerate() {
+        set_mode(mode);
+        let found = results(turn < MODES.len() - 3);
+        set_mode(0);
+        assert_eq!(found, usual, "mode {mode:#x}");
+    }
+}
+
+#[test]
+fn sums_into_many_cells_keep_their_bits() {
+    on_ranks([1, 3], |world| {
+        let random = &mut Random(12);
+        for exponents in [[0, 1], [0, 4], [20, 30], [45, 60], [53, 56], [10, 130]] {
+            many_cells::<f64>(world, random, exponents);
+            many_cells::<f32>(world, random, exponents);
         }
     });
 }

@@ -1,8 +1,12 @@
 //! The crate through its public API, mostly on real ranks.
 
 mod allocation;
+mod array;
+mod axes;
 mod batches;
+mod bytes;
 mod data;
+mod derived;
 mod exact;
 mod example;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -10,6 +14,7 @@ mod float_mode;
 mod index_map;
 mod map_rows;
 mod pinned;
+mod scan;
 #[cfg(feature = "rayon")]
 mod threads;
 mod tree;

@@ -1,0 +1,53 @@
+//! The cells of an array in a message: a pair each, or else an unfit pair and a whole total.
+
+use std::ops::Range;
+
+use comm_core::internal::{PackedCells, error};
+use comm_core::{ErrorKind, Result, SumCells};
+
+use super::SumArray;
+use crate::Float;
+use crate::exact::pair::Pair;
+use crate::exact::total::Total;
+
+impl<T: Float> SumCells<T> for SumArray<T> {}
+
+#[doc(hidden)]
+impl<T: Float> PackedCells for SumArray<T> {
+    fn cell_count(&self) -> usize {
+        self.len()
+    }
+
+    fn pack(&self, cells: Range<usize>, out: &mut Vec<u8>) {
+        let pack_pairs = |cells, out: &mut Vec<u8>| {
+            self.pairs(cells).for_each(|pair| out.extend_from_slice(bytemuck::bytes_of(&pair)));
+        };
+        let mut next = cells.start;
+        for cell in self.spilled(cells.clone()) {
+            pack_pairs(next..cell, out);
+            let mut written = [0; Total::MAX_BYTES];
+            let len = self.total(cell).write(&mut written);
+            out.extend_from_slice(bytemuck::bytes_of(&Pair::UNFIT));
+            out.extend_from_slice(&written[..len]);
+            next = cell + 1;
+        }
+        pack_pairs(next..cells.end, out);
+    }
+
+    fn add_packed(&mut self, cells: Range<usize>, bytes: &mut &[u8]) -> Result<()> {
+        for cell in cells {
+            self.check(cell);
+            let Some(pair) = bytes.split_off(..size_of::<Pair>()) else {
+                let text = format!("a peer's sums end before the one for cell {cell}");
+                return Err(error(ErrorKind::InvalidData, text));
+            };
+            let pair: Pair = bytemuck::pod_read_unaligned(pair);
+            if pair.is_unfit() {
+                self.spill(cell).add_written(bytes)?;
+            } else {
+                self.add_pair(cell, pair);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,214 @@
+//! Prefix sums whose every output is correctly rounded.
+//!
+//! A rank cuts its values into a few stretches and sums each exactly. Once it knows the sum of the
+//! ranks before it, the stretches are independent, and run side by side in the lanes of a vector.
+
+use comm_collectives::Collectives;
+use comm_collectives::op::Commutative;
+use comm_core::internal::{Call, Site, error};
+use comm_core::{ErrorKind, Result};
+
+use super::ExactSum;
+use super::adder::Adder;
+use super::pair::Pair;
+use super::total::Total;
+use crate::Float;
+use crate::float_mode::in_default_mode;
+use crate::simd::Backend;
+
+const LANES: usize = 4;
+/// The values of each stretch that are checked together.
+const BLOCK: usize = 256;
+
+impl<T: Float> ExactSum<T> {
+    /// Sets each `sums[i]` to the sum of the values of all lower ranks and of `values[..=i]`.
+    /// Collective. Each rank passes any number of values.
+    ///
+    /// ```
+    /// # fn main() -> std::process::ExitCode {
+    /// # comm_reproducible::run(|world| {
+    /// let mut exact = comm_reproducible::ExactSum::new(world)?;
+    /// let mut sums = [0.0; 3];
+    /// exact.scan_into(&[1e20, 1.0, -1e20], &mut sums)?;
+    /// assert_eq!(sums, [1e20, 1e20, world.rank() as f64 + 1.0]);
+    /// # Ok(()) }) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// On every rank alike, if ranks make different calls on the plan, or `values` and `sums` differ
+    /// in length on any rank. No sum has changed then.
+    #[track_caller]
+    pub fn scan_into(&mut self, values: &[T], sums: &mut [T]) -> Result<()> {
+        self.scan(Site::here("exact scan"), values, sums, false)
+    }
+
+    /// As [`scan_into`](Self::scan_into), but each sum leaves out its own value. The first sum of
+    /// all has no terms, and is `0.0`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`scan_into`](Self::scan_into).
+    #[track_caller]
+    pub fn exclusive_scan_into(&mut self, values: &[T], sums: &mut [T]) -> Result<()> {
+        self.scan(Site::here("exact exclusive scan"), values, sums, true)
+    }
+
+    fn scan(&mut self, site: Site, values: &[T], sums: &mut [T], exclusive: bool) -> Result<()> {
+        let (_span, backend) = (site.enter(size_of::<T>()), self.engine.backend);
+        let (given, wanted) = (values.len(), sums.len());
+        let text = || format!("there are {given} values for {wanted} sums");
+        let local = if given == wanted { Ok(()) } else { Err(error(ErrorKind::Length, text())) };
+
+        // An exclusive scan is an inclusive one of all values but the last, written one place on.
+        let shift = usize::from(exclusive).min(given);
+        let stretch = stretch_len(given - shift);
+        let (mut total, mut starts) = (Total::EMPTY, [Total::EMPTY; LANES]);
+        in_default_mode(|| {
+            for (lane, start) in starts.iter_mut().enumerate() {
+                start.clone_from(&total);
+                let end = if lane + 1 == LANES { given } else { (lane + 1) * stretch };
+                Adder::new(backend, &mut total).add_values(&values[lane * stretch..end]);
+            }
+        });
+        self.round.carry(Call::new(site), local, &mut ())?;
+        let mut before = self.sum_of_lower_ranks(total)?;
+        starts.iter_mut().for_each(|start| start.merge(before.clone()));
+        let (first, sums) = sums.split_at_mut(shift);
+        first.fill(before.round());
+        in_default_mode(|| scan_stretches(backend, starts, &values[..given - shift], sums));
+        Ok(())
+    }
+
+    fn sum_of_lower_ranks(&self, mut own: Total) -> Result<Total> {
+        type Written = [u8; Total::MAX_BYTES];
+        fn written(total: &mut Total) -> Written {
+            let mut bytes = [0; Total::MAX_BYTES];
+            total.write(&mut bytes);
+            bytes
+        }
+        fn sum_of(parts: &[Written]) -> Total {
+            let mut sum = Total::EMPTY;
+            for part in parts {
+                sum.add_written(&mut &part[..]).expect("the ranks have agreed to send totals");
+            }
+            sum
+        }
+        let merge = Commutative(|left, right| written(&mut sum_of(&[left, right])));
+        // Zeros are an empty total, which rank 0 keeps.
+        let mut lower = [0; Total::MAX_BYTES];
+        self.round.comm.exclusive_scan_into(&written(&mut own), &mut lower, merge)?;
+        Ok(sum_of(&[lower]))
+    }
+}
+
+/// The length of all stretches but the last, which takes the rest too. They start in different sets
+/// of the cache, whatever the length.
+fn stretch_len(len: usize) -> usize {
+    const PERIOD: usize = 64;
+    ((len / LANES + PERIOD / 2) / PERIOD * PERIOD).saturating_sub(PERIOD / 2)
+}
+
+/// A running sum: a pair, or while that is unfit, a total.
+struct Running {
+    pair: Pair,
+    total: Total,
+}
+
+impl Running {
+    fn new(total: Total) -> Self {
+        Self { pair: total.pair(), total }
+    }
+
+    fn advance<T: Float>(&mut self, values: &[T], sums: &mut [T]) {
+        for (&value, sum) in values.iter().zip(sums) {
+            if let (pair, true) = self.pair.plus(value.into()) {
+                (self.pair, *sum) = (pair, pair.round());
+                continue;
+            }
+            if !self.pair.is_unfit() {
+                self.total.clear();
+                self.total.add_pair(std::mem::replace(&mut self.pair, Pair::UNFIT));
+            }
+            self.total.add_term(value);
+            *sum = self.total.round();
+        }
+        self.pair = if self.pair.is_unfit() { self.total.pair() } else { self.pair.normalised() };
+    }
+}
+
+fn scan_stretches<T: Float>(
+    backend: Backend,
+    starts: [Total; LANES],
+    values: &[T],
+    sums: &mut [T],
+) {
+    let (mut lanes, stretch) = (starts.map(Running::new), stretch_len(values.len()));
+    for first in (0..stretch).step_by(BLOCK) {
+        let len = BLOCK.min(stretch - first);
+        let places: [_; LANES] = std::array::from_fn(|lane| {
+            let start = lane * stretch + first;
+            start..start + len
+        });
+        let inputs = places.clone().map(|place| &values[place]);
+        let mut outputs = sums.get_disjoint_mut(places).expect("stretches do not overlap");
+        let pairs = lanes.each_ref().map(|lane| lane.pair);
+        let advanced = backend.enter_with(
+            inputs,
+            &mut outputs,
+            #[inline(always)]
+            |inputs, outputs| try_advance(pairs, inputs, outputs),
+        );
+        for (index, lane) in lanes.iter_mut().enumerate() {
+            match advanced[index] {
+                pair if pair.is_unfit() => lane.advance(inputs[index], outputs[index]),
+                pair => lane.pair = pair.normalised(),
+            }
+        }
+    }
+    let rest = LANES * stretch;
+    for (values, sums) in values[rest..].chunks(BLOCK).zip(sums[rest..].chunks_mut(BLOCK)) {
+        lanes[LANES - 1].advance(values, sums);
+    }
+}
+
+/// Returns each lane's pair after its values, or an unfit one if its outputs are not to be trusted.
+#[inline(always)]
+fn try_advance<T: Float>(
+    pairs: [Pair; LANES],
+    inputs: [&[T]; LANES],
+    outputs: &mut [&mut [T]; LANES],
+) -> [Pair; LANES] {
+    let len = inputs[0].len();
+    // Transposed, so that the loop in the middle has whole vectors to read and write.
+    let mut rows = [[0.0; LANES]; BLOCK];
+    let rows = &mut rows[..len];
+    let [a, b, c, d] = inputs;
+    for (row, (((&a, &b), &c), &d)) in rows.iter_mut().zip(a.iter().zip(b).zip(c).zip(d)) {
+        *row = [a.into(), b.into(), c.into(), d.into()];
+    }
+    let (mut sums, mut excesses, mut fit) = ([0.0; LANES], [0.0; LANES], [u64::MAX; LANES]);
+    for lane in 0..LANES {
+        (sums[lane], excesses[lane]) = (pairs[lane].sum, pairs[lane].excess);
+    }
+    for row in rows.iter_mut() {
+        for lane in 0..LANES {
+            let (pair, is_exact) = Pair { sum: sums[lane], excess: excesses[lane] }.plus(row[lane]);
+            (sums[lane], excesses[lane]) = (pair.sum, pair.excess);
+            fit[lane] &= u64::from(is_exact).wrapping_neg();
+            row[lane] = pair.round::<T>().into();
+        }
+    }
+    let [a, b, c, d] = outputs;
+    for (row, (((a, b), c), d)) in
+        rows.iter().zip(a.iter_mut().zip(&mut **b).zip(&mut **c).zip(&mut **d))
+    {
+        (*a, *b) = (T::narrowed(row[0]), T::narrowed(row[1]));
+        (*c, *d) = (T::narrowed(row[2]), T::narrowed(row[3]));
+    }
+    let mut pairs = [Pair::UNFIT; LANES];
+    for lane in (0..LANES).filter(|&lane| fit[lane] != 0) {
+        pairs[lane] = Pair { sum: sums[lane], excess: excesses[lane] };
+    }
+    pairs
+}
