@@ -75,6 +75,26 @@ fn swap(seat: usize, distance: usize, peer: usize) -> Move {
     Move::Transfer { peer, store: Store::Buffer, send: Some(fraction), receive }
 }
 
+impl Move {
+    /// A swap as the `halve` and the `double` that it stands for, in which each end combines half.
+    pub(super) fn unswapped(self) -> Option<[Self; 2]> {
+        let Self::Transfer { peer, store, send: Some(sent), receive: Some((whole, merge)) } = self
+        else {
+            return None;
+        };
+        let seat = usize::from(merge == Merge::Left);
+        let [ours, theirs] = [seat, 1 - seat].map(|seat| Fraction::of_seat(seat, 2).within(whole));
+        let transfer = |send, receive| Self::Transfer {
+            peer,
+            store,
+            send: Some(send),
+            receive: Some(receive),
+        };
+        (sent == whole && merge != Merge::Replace)
+            .then(|| [transfer(theirs, (ours, merge)), transfer(ours, (theirs, Merge::Replace))])
+    }
+}
+
 fn side(seat: usize, distance: usize) -> Merge {
     if seat & distance == 0 { Merge::Right } else { Merge::Left }
 }

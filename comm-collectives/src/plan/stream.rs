@@ -18,6 +18,7 @@ pub(super) struct Stream {
     channels: [Vec<StreamChannel>; 2],
     /// The move under way, and how far it has come.
     next: usize,
+    half: usize,
     cursor: Cursor,
 }
 
@@ -65,11 +66,20 @@ impl Stream {
             )
         };
         let channels = [connect(Flow::Free)?, connect(Flow::Paired)?];
-        Ok(Self { moves, channels, next: 0, cursor: Cursor::default() })
+        Ok(Self { moves, channels, next: 0, half: 0, cursor: Cursor::default() })
     }
 
     pub(super) fn rewind(&mut self) {
-        (self.next, self.cursor) = (0, Cursor::default());
+        (self.next, self.half, self.cursor) = (0, 0, Cursor::default());
+    }
+
+    /// The two moves to make for one, if it is a long swap over MPI. There a swap cannot be received
+    /// in place, and combining only half is worth another round.
+    fn halves<T>(&self, step: Move, count: usize) -> Option<[Move; 2]> {
+        let Move::Transfer { peer, send: Some(sent), .. } = step else { return None };
+        let is_over_mpi = || self.channels[1].iter().any(|it| it.rank() == peer && !it.is_shared());
+        let is_long = sent.range(count).len() * size_of::<T>() > 2 * CHUNK_BYTES;
+        (is_long && is_over_mpi()).then(|| step.unswapped())?
     }
 
     /// Whether the first move uses each of `count` values, so that they can be read from an `input`.
@@ -95,7 +105,8 @@ impl Stream {
     ) -> Result<Status> {
         let count = buffer.len();
         while let Some(&step) = self.moves.get(self.next) {
-            match step {
+            let halves = self.halves::<T>(step, count);
+            match halves.map_or(step, |halves| halves[self.half]) {
                 Move::Join(fraction) => {
                     let [left, right] = [buffer, scratch].map(|it| part(it, fraction.range(count)));
                     // SAFETY: MPI has no part of either between two moves.
@@ -103,7 +114,7 @@ impl Stream {
                 }
                 Move::Transfer { peer, store, send, receive } => {
                     let store = if store == Store::Buffer { buffer } else { scratch };
-                    let input = input.filter(|_| self.next == 0);
+                    let input = input.filter(|_| (self.next, self.half) == (0, 0));
                     let (range, merge) =
                         receive.map(|(fraction, merge)| (fraction.range(count), merge)).unzip();
                     let start = range.as_ref().map_or(0, |range| range.start);
@@ -137,7 +148,8 @@ impl Stream {
                     }
                 }
             }
-            (self.next, self.cursor) = (self.next + 1, Cursor::default());
+            self.half = usize::from(halves.is_some() && self.half == 0);
+            (self.next, self.cursor) = (self.next + 1 - self.half, Cursor::default());
         }
         Ok(Status::Done)
     }

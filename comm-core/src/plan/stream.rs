@@ -15,7 +15,7 @@ use crate::sys::exit::or_abort;
 /// Small enough to stay in cache between the writer and the reader.
 pub const CHUNK_BYTES: usize = 64 << 10;
 /// Long enough to hide the handshake of each MPI message.
-const MPI_CHUNK_BYTES: usize = 256 << 10;
+const MPI_CHUNK_BYTES: usize = 1 << 20;
 
 /// A channel that carries streams.
 #[derive(Debug)]
@@ -69,6 +69,12 @@ impl StreamChannel {
     #[inline]
     pub fn rank(&self) -> usize {
         self.channel.rank()
+    }
+
+    /// Whether chunks go through shared memory rather than MPI.
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        self.channel.is_shared()
     }
 
     /// Goes as far as it can without waiting. What arrives overwrites `incoming`, unless there is a

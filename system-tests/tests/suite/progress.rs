@@ -197,3 +197,25 @@ fn every_plan_works_when_its_messages_must_be_cut() {
         Ok(())
     });
 }
+
+#[test]
+fn a_vector_of_many_chunks_is_reduced_in_rank_order() {
+    on_ranks([2, 3, 4], |world| {
+        // Composing the maps x -> ax + b is associative, and does not commute.
+        let compose = |[a, b]: [u32; 2], [c, d]: [u32; 2]| {
+            [a.wrapping_mul(c), b.wrapping_mul(c).wrapping_add(d)]
+        };
+        let (count, value) =
+            (600_001, |rank: usize, i: usize| [2 * rank + 3, i + rank].map(|it| it as u32));
+        let ours: Vec<_> = (0..count).map(|i| value(world.rank(), i)).collect();
+        let column = |i| (0..world.size()).map(|rank| value(rank, i)).reduce(compose).unwrap();
+        let (expected, mut output) =
+            ((0..count).map(column).collect::<Vec<_>>(), vec![[0; 2]; count]);
+        let mut plan = AllReduce::new(world, count, compose, Order::Fastest)?;
+        plan.load(ours.iter().copied())?;
+        assert!(plan.run(count)? == expected);
+        world.all_reduce_into(&ours, &mut output, compose)?;
+        assert!(output == expected);
+        Ok(())
+    });
+}
