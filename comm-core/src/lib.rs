@@ -50,6 +50,7 @@ pub use sum_cells::SumCells;
 pub mod internal {
     pub use crate::agreement::PAYLOAD;
     pub use crate::channel::direct::{Direct, Route};
+    pub use crate::channel::in_place::exchange_in_place;
     pub use crate::channel::{Channel, Flow};
     pub use crate::communicator::connect::{
         agree, agree_carrying, agree_on_max, attachment, cartesian, check_rank, messages_sent,

@@ -4,11 +4,10 @@ use std::marker::PhantomData;
 
 use comm_core::internal::{Call, Site, agree, error, try_aligned};
 use comm_core::{ErrorKind, Result};
+use comm_topology::internal::{Direction, Frame, LIMIT, Mover, Route};
 use comm_topology::{Decomposition, Wrap};
 
-use crate::frame::{Frame, LIMIT};
 use crate::halo::Unshared;
-use crate::packed::{Direction, Packed, Route};
 use crate::schedule::{Padding, Schedule};
 use crate::{Boundary, Elements, Halo, Side, datatypes};
 
@@ -17,12 +16,14 @@ use crate::{Boundary, Elements, Halo, Side, datatypes};
 #[non_exhaustive]
 pub enum Transport {
     /// Cells are packed into one message per peer, within a node straight into shared memory.
+    /// Between nodes, long planes of a single field that is split only across its first axis
+    /// travel where they lie.
     #[default]
     Packed,
     /// MPI reads and writes your array through derived datatypes, in one message per peer and field.
     ///
     /// [`Halo::start`] and [`Halo::reverse`] still pack, so one rank's `exchange` does not meet
-    /// another's `start` or `reverse`: they wait for each other, which `COMM_TIMEOUT` reports.
+    /// another's `start` or `reverse`: they wait for each other, which is reported as a deadlock.
     Datatypes,
 }
 
@@ -124,13 +125,13 @@ impl<E: Copy, const D: usize> HaloBuilder<E, D> {
         let call = texts.iter().fold(Call::new(site), |call, (name, text)| call.text(name, text));
         let (frame, unshared, routes) = agree(comm, &call, self.prepare(&rules, &sizes))?;
 
-        let packed = Packed::connect(comm, site, routes)?;
+        let mover = Mover::connect(comm, site, "halo", routes, &sizes)?;
         let datatypes = match self.transport {
-            Transport::Datatypes => datatypes::connect(comm, site, &packed, frame.len, &sizes)?,
+            Transport::Datatypes => datatypes::connect(comm, site, &mover, frame.len, &sizes)?,
             _ => None,
         };
         let Self { tiles, widths, .. } = self;
-        Ok(Halo { tiles, frame, widths, unshared, packed, datatypes, elements: PhantomData })
+        Ok(Halo { tiles, frame, widths, unshared, mover, datatypes, elements: PhantomData })
     }
 
     /// Everything that can fail on one rank alone.
@@ -157,6 +158,8 @@ impl<E: Copy, const D: usize> HaloBuilder<E, D> {
             widths: self.widths,
             rules: self.rules.map(|sides| sides.map(|rule| rule.map(drop))),
             corners: self.corners,
+            // A datatype lists its boxes one after another.
+            interleave: self.transport != Transport::Datatypes,
         };
         let rank = self.tiles.communicator().rank();
         let Schedule { peers, local, own, fills, .. } =

@@ -4,27 +4,24 @@ use comm_collectives::Collectives;
 use comm_collectives::op::LogicalOr;
 use comm_core::internal::{self, Direct, Site, Strided, chunk_limit};
 use comm_core::{Communicator, Element, Result};
+use comm_topology::internal::{Block, Mover, Part, Writer};
 
-use crate::fields::Writer;
-use crate::packed::Packed;
-use crate::schedule::{Block, Part};
-
-/// One exchange for each field, with the peers of `packed`. A datatype describes a single array.
+/// One exchange for each field, with the peers of `mover`. A datatype describes a single array.
 ///
 /// `None` on every rank if some message is longer than a network may take: only packed ones can be cut.
 pub(crate) fn connect(
     comm: &Communicator,
     site: Site,
-    packed: &Packed,
+    mover: &Mover,
     padded_len: usize,
     sizes: &[usize],
 ) -> Result<Option<Vec<Direct>>> {
-    if comm.all_reduce(&packed.routes().any(|route| route.longest() > chunk_limit()), LogicalOr)? {
+    if comm.all_reduce(&mover.routes().any(|route| route.longest() > chunk_limit()), LogicalOr)? {
         return Ok(None);
     }
     let field = |&size: &usize| {
         let boxes = |part: &Part| part.blocks.iter().map(|block| strided(block, size)).collect();
-        let routes = packed.routes().map(|route| internal::Route {
+        let routes = mover.routes().map(|route| internal::Route {
             peer: route.peer,
             send: boxes(&route.link.owned),
             receive: boxes(&route.link.ghosts),

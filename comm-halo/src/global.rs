@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use comm_core::internal::{Call, Site, agree, check_rank, sparse_exchange, try_with_capacity};
 use comm_core::{Element, Result};
+use comm_topology::internal::Frame;
 
-use crate::frame::Frame;
 use crate::{Field, FieldMut, Halo, Region};
 
 const MOST_SLABS: usize = 8;

@@ -5,15 +5,14 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use comm_core::Result;
 use comm_core::internal::{AlignedBytes, Direct, Site, abort_on_panic};
+use comm_core::{Result, SumCells};
 use comm_topology::Decomposition;
+use comm_topology::internal::Direction::{Forward, Reverse, Sums};
+use comm_topology::internal::{
+    Block, Check, Constant, Extent, Frame, Link, Mover, OwnCopies, Pack, Unpack,
+};
 
-use crate::frame::{Extent, Frame};
-use crate::message::{Check, Constant, OwnCopies, Pack, Unpack};
-use crate::packed::Direction::{Forward, Reverse};
-use crate::packed::Packed;
-use crate::schedule::{Block, Link};
 use crate::{Fields, FieldsCombine, FieldsMut, HaloBuilder, Region, Side, datatypes};
 
 /// A reusable plan that fills the ghost cells around each rank's tile of a `D`-dimensional array.
@@ -43,7 +42,7 @@ pub struct Halo<E, const D: usize> {
     pub(crate) frame: Frame<D>,
     pub(crate) widths: [(usize, usize); D],
     pub(crate) unshared: Unshared,
-    pub(crate) packed: Packed,
+    pub(crate) mover: Mover,
     pub(crate) datatypes: Option<Vec<Direct>>,
     pub(crate) elements: PhantomData<E>,
 }
@@ -83,23 +82,19 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     /// - A neighbour that dropped its plan.
     #[track_caller]
     pub fn exchange(&mut self, fields: &mut (impl FieldsMut<E> + ?Sized)) -> Result<()> {
-        let span = self.packed.enter("halo exchange", Forward);
+        let span = self.mover.enter("halo exchange", Forward);
         let (site, extent) = (span.site(), self.frame.extent());
         fields.read(extent, &mut Check).map_err(|cause| site.locate(cause))?;
-        if let Some(datatypes) = &mut self.datatypes {
-            self.packed.settle(site)?;
-            fields
-                .write(extent, &mut datatypes::Exchange { site, fields: datatypes.iter_mut() })?;
-        } else {
-            self.packed.send(site, Forward, |part, message| {
-                fields.read(extent, &mut Pack { part, message })
-            })?;
-        }
-        fields.write(extent, &mut OwnCopies(&self.unshared.copies))?;
-        self.unshared.fill(extent, fields)?;
-        self.packed.receive(site, Forward, |part, message| {
-            fields.write(extent, &mut Unpack { part, message })
-        })
+        let local = |fields: &mut _| {
+            FieldsMut::write(fields, extent, &mut OwnCopies(&self.unshared.copies))?;
+            self.unshared.fill(extent, fields)
+        };
+        let Some(datatypes) = &mut self.datatypes else {
+            return self.mover.exchange(site, extent, fields, local);
+        };
+        self.mover.settle(site)?;
+        fields.write(extent, &mut datatypes::Exchange { site, fields: datatypes.iter_mut() })?;
+        local(fields)
     }
 
     /// Begins an exchange by copying out the cells that ghosts need, so `fields` is free again on
@@ -112,12 +107,10 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     /// As for [`exchange`](Self::exchange).
     #[track_caller]
     pub fn start(&mut self, fields: &(impl Fields<E> + ?Sized)) -> Result<Pending<'_, E, D>> {
-        let span = self.packed.enter("halo exchange", Forward);
+        let span = self.mover.enter("halo exchange", Forward);
         let (site, extent) = (span.site(), self.frame.extent());
         fields.read(extent, &mut Check).map_err(|cause| site.locate(cause))?;
-        self.packed.send(site, Forward, |part, message| {
-            fields.read(extent, &mut Pack { part, message })
-        })?;
+        self.mover.start(site, Forward, extent, fields)?;
         let Unshared { link, kept, .. } = &mut self.unshared;
         fields.read(extent, &mut Pack { part: &link.owned, message: cast_slice_mut(kept) })?;
         Ok(Pending { halo: self })
@@ -141,16 +134,26 @@ impl<E: Copy, const D: usize> Halo<E, D> {
         fields: &mut (impl FieldsCombine<E, O> + ?Sized),
         op: O,
     ) -> Result<()> {
-        let span = self.packed.enter("reverse halo exchange", Reverse);
+        let span = self.mover.enter("reverse halo exchange", Reverse);
         let (site, extent) = (span.site(), self.frame.extent());
         fields.combine(extent, &op, &mut Check).map_err(|cause| site.locate(cause))?;
-        self.packed.send(site, Reverse, |part, message| {
-            fields.read(extent, &mut Pack { part, message })
-        })?;
+        self.mover.start(site, Reverse, extent, fields)?;
         abort_on_panic(|| fields.combine(extent, &op, &mut OwnCopies(&self.unshared.copies)))?;
-        self.packed.receive(site, Reverse, |part, message| {
-            fields.combine(extent, &op, &mut Unpack { part, message })
-        })
+        self.mover.combine(site, extent, fields, &op)
+    }
+
+    /// [`reverse`](Self::reverse) for exact sums, such as a `comm_reproducible::SumArray` of the padded
+    /// length: adds each ghost's terms to its cell's. The results have the same bits on any
+    /// decomposition. Collective with the neighbours.
+    ///
+    /// Its buffers grow on first use, and when sums take more room than before.
+    ///
+    /// # Errors
+    /// As for [`exchange`](Self::exchange). If a neighbour made another call, no sum has changed.
+    #[track_caller]
+    pub fn reverse_sums(&mut self, sums: &mut impl SumCells<E>) -> Result<()> {
+        let span = self.mover.enter("reverse halo exchange of sums", Sums);
+        self.mover.reverse_sums(span.site(), self.frame.extent(), sums, &self.unshared.copies)
     }
 
     /// The decomposition that the plan was built on.
@@ -224,7 +227,7 @@ impl<E: Copy, const D: usize> Halo<E, D> {
 
 impl<E, const D: usize> fmt::Debug for Halo<E, D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let peers: Vec<_> = self.packed.routes().map(|route| route.peer).collect();
+        let peers: Vec<_> = self.mover.routes().map(|route| route.peer).collect();
         f.debug_struct("Halo")
             .field("tile", &self.tiles.tile())
             .field("widths", &self.widths)
@@ -262,7 +265,7 @@ impl<E: Copy, const D: usize> Pending<'_, E, D> {
     #[track_caller]
     pub fn poll(&mut self) -> Result<bool> {
         let _span = Site::here("halo poll").enter(0);
-        self.halo.packed.poll()
+        self.halo.mover.poll()
     }
 
     /// Waits for the neighbours and fills the ghosts of `fields` from the cells as they were at the start.
@@ -271,15 +274,13 @@ impl<E: Copy, const D: usize> Pending<'_, E, D> {
     /// As for [`Halo::exchange`], except that a field of the wrong length abandons the exchange.
     #[track_caller]
     pub fn finish(self, fields: &mut (impl FieldsMut<E> + ?Sized)) -> Result<()> {
-        let Halo { frame, unshared, packed, .. } = self.halo;
+        let Halo { frame, unshared, mover, .. } = self.halo;
         let span = Site::here("halo exchange").enter(0);
         let (site, extent) = (span.site(), frame.extent());
         fields.read(extent, &mut Check).map_err(|cause| site.locate(cause))?;
         let (part, message) = (&unshared.link.ghosts, cast_slice(&unshared.kept));
         fields.write(extent, &mut Unpack { part, message })?;
         unshared.fill(extent, fields)?;
-        packed.receive(site, Forward, |part, message| {
-            fields.write(extent, &mut Unpack { part, message })
-        })
+        mover.finish(site, extent, fields)
     }
 }

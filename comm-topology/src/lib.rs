@@ -1,20 +1,38 @@
 #![doc = include_str!("../README.md")]
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
+#[expect(clippy::missing_errors_doc, missing_docs, reason = "internal")]
+mod array;
 mod cartesian;
 mod compass;
 mod decomposition;
 mod factorise;
 mod graph;
 mod grid;
+#[expect(clippy::missing_errors_doc, missing_docs, reason = "internal")]
+mod mover;
 mod sparse;
 mod tiling;
 
+pub use array::fields::{Elements, Field, FieldMut, Fields, FieldsCombine, FieldsMut};
+pub use array::region::{Region, Row};
 pub use cartesian::Cartesian;
-pub use comm_core::{Communicator, Element, Error, ErrorKind, Result, run};
+pub use comm_core::{Communicator, Element, Error, ErrorKind, Result, SumCells, run};
 pub use compass::Compass;
 pub use decomposition::Decomposition;
 pub use graph::{Graph, NeighbourExchange, RaggedExchange};
 pub use grid::{Grid, Neighbour, Shift, Wrap};
 pub use sparse::sparse_exchange;
 pub use tiling::{Split, Tiling};
+
+/// What the crates above this one are built from. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::array::fields::{Combiner, Reader, Writer};
+    pub use crate::array::frame::{Extent, Frame, LIMIT};
+    pub use crate::mover::Direction;
+    pub use crate::mover::block::{Block, Loop, SHORT_RUN};
+    pub use crate::mover::message::{Check, Constant, OwnCopies, Pack, Unpack};
+    pub use crate::mover::part::{Link, Part, Runs};
+    pub use crate::mover::rounds::{Mover, Route};
+}

@@ -58,7 +58,7 @@ mod tests {
             (core, &[][..]),
             (collectives, &[core]),
             (reproducible, &[core, collectives]),
-            (topology, &[core]),
+            (topology, &[core, collectives]),
             (halo, &[core, collectives, topology]),
         ] {
             let all = dependencies(name);

@@ -4,6 +4,7 @@ mod arena;
 pub(crate) mod direct;
 mod free_list;
 mod handshake;
+pub(crate) mod in_place;
 mod links;
 pub(crate) mod members;
 mod mpi_link;

@@ -5,7 +5,7 @@
 //! boxes. Sender and receiver list the boxes between them in the same order, so a message needs no index.
 
 mod axis;
-mod block;
+mod planes;
 #[cfg(test)]
 mod tests;
 
@@ -14,11 +14,9 @@ use std::collections::BTreeMap;
 use comm_core::internal::error;
 use comm_core::{ErrorKind, Result};
 use comm_topology::Tiling;
+use comm_topology::internal::{Block, Frame, Link, Loop, Part, SHORT_RUN};
 
 use self::axis::{Axis, Span};
-use self::block::SHORT_RUN;
-pub(crate) use self::block::{Block, Loop};
-use crate::frame::{Frame, LIMIT};
 use crate::{Boundary, Side};
 
 /// The most spans and boxes that one rank may look at while it builds its schedule.
@@ -30,39 +28,8 @@ pub(crate) struct Padding<const D: usize> {
     pub(crate) widths: [(usize, usize); D],
     pub(crate) rules: [[Boundary<()>; 2]; D],
     pub(crate) corners: bool,
-}
-
-/// The cells of a rank's array (`from`) that make up one message (`to`).
-#[derive(Debug, Default)]
-pub(crate) struct Part {
-    pub(crate) blocks: Vec<Block>,
-    pub(crate) cells: usize,
-}
-
-impl Part {
-    fn push(&mut self, block: Block) -> Result<()> {
-        let cells = self.cells.saturating_add(block.cells());
-        if cells > LIMIT {
-            return Err(error(ErrorKind::Limit, format!("a halo message exceeds {LIMIT} cells")));
-        }
-        self.blocks.push(block.into_message(self.cells));
-        self.cells = cells;
-        Ok(())
-    }
-
-    /// Has the ends of rows visited from the last row to the first. Unpacking then begins where packing
-    /// stopped, on the pages that the processor still has translations for.
-    fn walk_ends_backwards(&mut self) {
-        let ends = self.blocks.iter_mut().filter(|block| block.run <= SHORT_RUN);
-        ends.for_each(|block| block.turn(false));
-    }
-}
-
-/// The traffic with one rank. Its `owned` pairs off with that rank's `ghosts`, and the other way round.
-#[derive(Debug, Default)]
-pub(crate) struct Link {
-    pub(crate) owned: Part,
-    pub(crate) ghosts: Part,
+    /// Whether the boxes of a message may interleave, so that it can be whole [`planes`].
+    pub(crate) interleave: bool,
 }
 
 /// Ghosts (`to`) that take the constant of one side.
@@ -107,6 +74,10 @@ impl Schedule {
 
         let mut schedule = Self::default();
         let mut links = BTreeMap::<usize, Link>::new();
+        let in_planes = planes::suit(tiling, padding);
+        if in_planes {
+            planes::lay_out(rank, frame.strides[0], &received[0], &mut sent[0], &mut links)?;
+        }
         let partner = |spans: &[Span]| grid.rank(std::array::from_fn(|axis| spans[axis].partner));
         for_each_box(&received, padding.corners, &mut Vec::new(), &mut budget, &mut |spans| {
             let constant = |axis: usize| Some((axis, spans[axis].constant?));
@@ -117,20 +88,34 @@ impl Schedule {
             }
             if partner(spans) == rank {
                 schedule.local.push(block(spans, frame, true, true).simplified());
+            } else if in_planes {
+                return Ok(());
             }
             let ghosts = block(spans, frame, false, true).reversed();
             links.entry(partner(spans)).or_default().ghosts.push(ghosts)
         })?;
         for_each_box(&sent, padding.corners, &mut Vec::new(), &mut budget, &mut |spans| {
-            links.entry(partner(spans)).or_default().owned.push(block(spans, frame, true, false))
+            let owned = &mut links.entry(partner(spans)).or_default().owned;
+            if in_planes && partner(spans) != rank {
+                owned.place(block(spans, frame, true, true))
+            } else {
+                owned.push(block(spans, frame, true, false))
+            }
         })?;
-        links.values_mut().for_each(|link| link.ghosts.walk_ends_backwards());
+        links.values_mut().for_each(|link| walk_ends_backwards(&mut link.ghosts));
         schedule.own = links.remove(&rank).unwrap_or_default();
         schedule.peers = links.into_iter().collect();
         #[cfg(test)]
         (schedule.steps = MAX_PIECES - budget.0);
         Ok(schedule)
     }
+}
+
+/// Has the ends of rows visited from the last row to the first. Unpacking then begins where packing
+/// stopped, on the pages that the processor still has translations for.
+fn walk_ends_backwards(part: &mut Part) {
+    let ends = part.blocks.iter_mut().filter(|block| block.run <= SHORT_RUN);
+    ends.for_each(|block| block.turn(false));
 }
 
 /// Visits every box of ghosts that begins with the spans in `chosen` and has one from each of `axes`.

@@ -2,10 +2,9 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use comm_topology::Wrap;
+use comm_topology::internal::{Combiner, Constant, OwnCopies, Pack, Reader, Unpack, Writer};
 
 use super::*;
-use crate::fields::{Combiner, Reader, Writer};
-use crate::message::{Constant, OwnCopies, Pack, Unpack};
 use comm_core::internal::AlignedBytes;
 
 #[path = "../../tests/suite/oracle.rs"]
@@ -30,7 +29,7 @@ fn add(cells: &mut [u64], ghosts: &[u64]) {
 fn check<const D: usize>(case: &Case<D>) {
     let (tiling, windows) = (case.tiling(), case.windows());
     let rules = case.rules.map(|sides| sides.map(|rule| rule.map(drop)));
-    let padding = Padding { widths: case.widths, rules, corners: case.corners };
+    let padding = Padding { widths: case.widths, rules, corners: case.corners, interleave: true };
     let schedules: Vec<_> = (0..windows.len()).map(|r| schedule(&tiling, &padding, r)).collect();
     let before: Vec<_> = windows.iter().enumerate().map(|(r, w)| oracle::before(r, w)).collect();
     let accumulated = oracle::accumulated(&windows);
@@ -61,6 +60,16 @@ fn check<const D: usize>(case: &Case<D>) {
             let message = pack(&back.owned, &before[*peer]);
             let mut unpack = Unpack { part: &link.ghosts, message: cast_slice(&message) };
             Writer::field(&mut unpack, &mut forward).unwrap();
+            assert_eq!(link.runs.is_some(), back.runs.is_some());
+            if let Some((ours, theirs)) = link.runs.as_ref().zip(back.runs.as_ref()) {
+                let mut filled = before[*peer].clone();
+                Writer::field(&mut OwnCopies(&schedules[*peer].local), &mut filled).unwrap();
+                let arrived = ours.ghosts.iter().map(|run| &forward[run.clone()]);
+                assert!(
+                    arrived.eq(theirs.owned.iter().map(|run| &filled[run.clone()])),
+                    "{case:?}"
+                );
+            }
             let message = pack(&back.ghosts, &before[*peer]);
             let mut unpack = Unpack { part: &link.owned, message: cast_slice(&message) };
             Combiner::field(&mut unpack, &mut reverse, add).unwrap();
@@ -96,7 +105,12 @@ fn size_and_work<const D: usize>(grid: [usize; D], wrap: Wrap) -> [[usize; 4]; 3
     let splits = grid.map(comm_topology::Split::Even);
     let tiling =
         Tiling::new(grid.iter().product(), grid.map(|n| 8 * n), [wrap; D], splits).unwrap();
-    let padding = Padding { widths: [(2, 1); D], rules: [[Boundary::Mirror; 2]; D], corners: true };
+    let padding = Padding {
+        widths: [(2, 1); D],
+        rules: [[Boundary::Mirror; 2]; D],
+        corners: true,
+        interleave: true,
+    };
     [[0; D], grid.map(|n| n / 2), grid.map(|n| n - 1)].map(|coordinates| {
         let Schedule { peers, own, steps, .. } =
             schedule(&tiling, &padding, tiling.grid().rank(coordinates));
@@ -122,7 +136,12 @@ fn plan_size_and_build_work_do_not_grow_with_the_ranks() {
 #[test]
 fn faces_alone_need_no_diagonal_peers() {
     let tiling = Tiling::balanced(27, [9; 3], [Wrap::Periodic; 3]).unwrap();
-    let padding = Padding { widths: [(1, 1); 3], rules: [[Boundary::Edge; 2]; 3], corners: false };
+    let padding = Padding {
+        widths: [(1, 1); 3],
+        rules: [[Boundary::Edge; 2]; 3],
+        corners: false,
+        interleave: true,
+    };
     let peers: Vec<_> = schedule(&tiling, &padding, 13).peers.iter().map(|peer| peer.0).collect();
     assert_eq!(peers, [4, 10, 12, 14, 16, 22]);
 }

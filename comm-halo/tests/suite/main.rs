@@ -8,6 +8,7 @@ mod misuse;
 mod ndarray;
 mod oracle;
 mod overlap;
+mod planes;
 mod regions;
 mod window;
 

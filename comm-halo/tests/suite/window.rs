@@ -45,7 +45,7 @@ fn mixed(value: u64) -> ([u8; 3], bool, u64) {
     ([value as u8, (value >> 8) as u8, (value >> 40) as u8], value.count_ones() % 2 == 1, !value)
 }
 
-fn check<const D: usize>(world: &Communicator, case: &Case<D>) {
+pub(crate) fn check<const D: usize>(world: &Communicator, case: &Case<D>) {
     let tiles = Decomposition::new(world, case.shape(), case.wrap, case.splits()).unwrap();
     let (rank, windows) = (world.rank(), case.windows());
     let before = oracle::before(rank, &windows[rank]);

@@ -1,42 +1,47 @@
 //! A box of cells to move, as a nest of loops around one contiguous run.
 
 /// The longest run that counts as the end of a row.
-pub(crate) const SHORT_RUN: usize = 4;
+pub const SHORT_RUN: usize = 4;
 
 /// One loop of a [`Block`], with its strides in cells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Loop {
-    pub(crate) count: usize,
-    pub(crate) from: isize,
-    pub(crate) to: isize,
+pub struct Loop {
+    pub count: usize,
+    pub from: isize,
+    pub to: isize,
 }
 
 /// Pairs of cells: one on the owner's side (`from`) for each on the ghosts' side (`to`).
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Block {
-    pub(crate) from: usize,
-    pub(crate) to: usize,
+pub struct Block {
+    pub from: usize,
+    pub to: usize,
     /// The slowest first.
-    pub(crate) loops: Vec<Loop>,
+    pub loops: Vec<Loop>,
     /// The cells that are adjacent on both sides.
-    pub(crate) run: usize,
+    pub run: usize,
 }
 
 impl Block {
+    /// `run` adjacent cells on each side.
+    pub fn adjacent(from: usize, to: usize, run: usize) -> Self {
+        Self { from, to, loops: Vec::new(), run }
+    }
+
     /// The number of pairs, or `usize::MAX` if that overflows.
-    pub(crate) fn cells(&self) -> usize {
+    pub fn cells(&self) -> usize {
         self.loops.iter().fold(self.run, |cells, level| cells.saturating_mul(level.count))
     }
 
     /// The same pairs with their sides exchanged.
-    pub(crate) fn reversed(mut self) -> Self {
+    pub fn reversed(mut self) -> Self {
         std::mem::swap(&mut self.from, &mut self.to);
         self.loops.iter_mut().for_each(|level| std::mem::swap(&mut level.from, &mut level.to));
         self
     }
 
     /// The same `from` cells, paired in order with the cells of a message from offset `to` on.
-    pub(crate) fn into_message(mut self, to: usize) -> Self {
+    pub fn into_message(mut self, to: usize) -> Self {
         let mut stride = self.run;
         for level in self.loops.iter_mut().rev() {
             level.to = stride as isize;
@@ -46,7 +51,7 @@ impl Block {
     }
 
     /// Turns the loops so that `to` rises in each of them, or falls. The pairs stay the same.
-    pub(crate) fn turn(&mut self, rising: bool) {
+    pub fn turn(&mut self, rising: bool) {
         for level in self.loops.iter_mut().filter(|level| (level.to > 0) != rising) {
             let turns = level.count as isize - 1;
             self.from = self.from.wrapping_add_signed(turns * level.from);
@@ -56,7 +61,7 @@ impl Block {
     }
 
     /// The same pairs in the same order, with the longest run and the fewest loops.
-    pub(crate) fn simplified(mut self) -> Self {
+    pub fn simplified(mut self) -> Self {
         let mut loops: Vec<Loop> = Vec::new();
         for level in self.loops.into_iter().rev().filter(|level| level.count != 1) {
             let follows = |inner: Loop| {

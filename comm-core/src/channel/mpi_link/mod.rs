@@ -3,6 +3,8 @@
 //! An end hangs up by telling its peer how many messages it has sent and received. Once both have,
 //! each discards what it has not read, and only then is its tag used again.
 
+mod runs;
+
 use std::ops::Range;
 use std::ptr::slice_from_raw_parts_mut;
 use std::rc::Rc;
@@ -50,27 +52,46 @@ pub(crate) struct Loan<'a> {
 
 /// How the messages of one direction are cut, so that no network refuses them. Each is sent as the
 /// same number of MPI messages, some perhaps empty, and all counts here are of those.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 struct Cut {
     capacity: usize,
-    parts: usize,
-    longest: usize,
+    /// Where each part but the first begins.
+    edges: Vec<usize>,
 }
 
 impl Cut {
     fn new(capacity: usize) -> Self {
-        Self { capacity, parts: capacity.div_ceil(chunk_limit()).max(1), longest: chunk_limit() }
+        Self { capacity, edges: (chunk_limit()..capacity).step_by(chunk_limit()).collect() }
     }
 
     #[inline]
-    fn part(self, index: usize, loan: Loan<'_>) -> *mut [u8] {
-        if self.parts == 1 {
-            return loan.bytes;
-        }
-        let edge = |index: usize| loan.bytes.len().min(index * self.longest);
-        let Range { start, end } = edge(index)..edge(index + 1);
-        slice_from_raw_parts_mut(loan.bytes.cast::<u8>().wrapping_add(start), end - start)
+    fn parts(&self) -> usize {
+        self.edges.len() + 1
     }
+}
+
+/// A part of a message that is cut at `edges`.
+#[inline]
+fn part(edges: &[usize], index: usize, loan: Loan<'_>) -> *mut [u8] {
+    if edges.is_empty() {
+        return loan.bytes;
+    }
+    let len = loan.bytes.len();
+    let end = |index: usize| edges.get(index).map_or(len, |&edge| edge.min(len));
+    within(loan.bytes, &(index.checked_sub(1).map_or(0, end)..end(index)))
+}
+
+#[inline]
+fn within(bytes: *mut [u8], &Range { start, end }: &Range<usize>) -> *mut [u8] {
+    assert!(start <= end && end <= bytes.len());
+    slice_from_raw_parts_mut(bytes.cast::<u8>().wrapping_add(start), end - start)
+}
+
+/// The bytes of a caller's array that follow the header of a message, each as a part of its own.
+#[derive(Debug, Default)]
+pub(super) struct Runs {
+    pub(super) send: Vec<Range<usize>>,
+    pub(super) receive: Vec<Range<usize>>,
 }
 
 /// A buffer, and the requests for one message. It is never dropped or resized while they run.
@@ -83,9 +104,9 @@ struct Slot {
 }
 
 impl Slot {
-    fn new(cut: Cut) -> Result<Self> {
+    fn new(cut: &Cut) -> Result<Self> {
         let buffer = try_aligned(cut.capacity)?;
-        Ok(Self { buffer, requests: Vec::with_capacity(cut.parts + 1), number: 0 })
+        Ok(Self { buffer, requests: Vec::with_capacity(cut.parts() + 1), number: 0 })
     }
 
     #[inline]
@@ -123,6 +144,9 @@ pub(super) struct MpiLink {
     /// Whether a message of `EAGER` to twice as many bytes goes as two. The first then has exactly
     /// `EAGER` bytes, as no other has, and the receiver posts the second when it sees that.
     splits: bool,
+    pub(super) runs: Runs,
+    /// Whether of the expected message only the header has a receive yet.
+    header_only: bool,
     outgoing: [Slot; 2],
     incoming: Slot,
     /// The bytes that have come of the message in `incoming`, if one is expected or there.
@@ -144,6 +168,8 @@ impl MpiLink {
             outward: Cut::new(0),
             inward: Cut::new(0),
             splits: false,
+            runs: Runs::default(),
+            header_only: false,
             outgoing: Default::default(),
             incoming: Slot::default(),
             landed: None,
@@ -160,14 +186,14 @@ impl MpiLink {
         assert!(self.sent == 0 && self.received == 0 && self.landed.is_none());
         let (outward, inward) = (Cut::new(ours), Cut::new(theirs));
         (self.outgoing, self.incoming) =
-            ([Slot::new(outward)?, Slot::new(outward)?], Slot::new(inward)?);
+            ([Slot::new(&outward)?, Slot::new(&outward)?], Slot::new(&inward)?);
         (self.outward, self.inward) = (outward, inward);
         Ok(())
     }
 
     /// Before the first message, at both ends. The link must then make no loans.
     pub(super) fn split_short_messages(&mut self) {
-        self.splits = self.outward.parts == 1 && self.inward.parts == 1;
+        self.splits = self.outward.parts() == 1 && self.inward.parts() == 1;
     }
 
     /// # Safety
@@ -177,10 +203,9 @@ impl MpiLink {
         let (slot, Address { peer, their_tag, .. }) = (&mut self.outgoing[slot], self.to);
         slot.number = self.sent;
         let is_split = self.splits && (EAGER..=2 * EAGER).contains(&loan.bytes.len());
-        let cut =
-            if is_split { Cut { parts: 2, longest: EAGER, ..self.outward } } else { self.outward };
-        for index in 0..cut.parts {
-            let part = cut.part(index, loan);
+        let edges = if is_split { &[EAGER][..] } else { &self.outward.edges };
+        for index in 0..=edges.len() {
+            let part = part(edges, index, loan);
             // SAFETY: the part lies within the loan.
             let request = unsafe { self.comm.send(part, loan.layout, peer.in_network, their_tag) }?;
             slot.requests.push(request);
@@ -195,8 +220,8 @@ impl MpiLink {
     #[inline]
     unsafe fn start_receive(&mut self, loan: Loan<'_>) -> Result<()> {
         self.landed = Some(0);
-        for index in 0..self.inward.parts {
-            let part = self.inward.part(index, loan);
+        for index in 0..self.inward.parts() {
+            let part = part(&self.inward.edges, index, loan);
             // SAFETY: the part lies within the loan, and the peer cuts its message in the same places.
             let request = unsafe { self.comm.receive(part, loan.layout, self.pattern()) }?;
             self.incoming.requests.push(request);
@@ -267,7 +292,7 @@ impl MpiLink {
     /// Posts the receive for the second part of a message that was split.
     fn expect_rest(&mut self) -> Result<bool> {
         let whole = self.incoming.loan(self.inward.capacity.min(2 * EAGER));
-        let rest = Cut { parts: 2, longest: EAGER, ..self.inward }.part(1, whole);
+        let rest = part(&[EAGER], 1, whole);
         // SAFETY: as in `expect`. The peer splits no message that is longer than this.
         self.incoming.requests.push(unsafe { self.comm.receive(rest, None, self.pattern()) }?);
         self.has_landed()
@@ -380,8 +405,8 @@ impl MpiLink {
             }
             let next = if landed { self.comm.probe(self.pattern())? } else { None };
             let Some(next) = next else { return Ok(false) };
-            self.inward = Cut { capacity: next.bytes, parts: 1, longest: next.bytes };
-            (self.incoming, self.landed) = (Slot::new(self.inward)?, None);
+            self.inward = Cut { capacity: next.bytes, edges: Vec::new() };
+            (self.incoming, self.landed) = (Slot::new(&self.inward)?, None);
             self.expect()?;
         }
     }

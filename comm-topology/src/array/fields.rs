@@ -7,8 +7,8 @@ use std::any::type_name;
 use comm_collectives::op::Op;
 use comm_core::{Element, Result};
 
-use crate::frame::Extent;
-use crate::message::ALIGNMENT;
+use super::frame::Extent;
+use crate::mover::message::ALIGNMENT;
 
 /// The element types of a plan's fields: an [`Element`], or a tuple of up to twelve.
 ///
@@ -21,7 +21,7 @@ pub trait Elements<Kind>: Copy {
     fn bytes(self) -> Vec<u8>;
 }
 
-/// One padded array of `T`: a slice, array, `Vec` or boxed slice, a reference to one, or with the
+/// One array of `T`, with any ghosts: a slice, array, `Vec` or boxed slice, a reference to one, or with the
 /// `ndarray` feature an array in standard layout. This trait is sealed.
 pub trait Field<T: Element> {
     #[doc(hidden)]
@@ -35,14 +35,14 @@ pub trait FieldMut<T: Element>: Field<T> {
 }
 
 /// What a plan for the [`Elements`] `E` reads: a [`Field`], or a tuple of them. This trait is sealed.
-#[diagnostic::on_unimplemented(message = "`{Self}` does not hold the fields of a `Halo<{E}, _>`")]
+#[diagnostic::on_unimplemented(message = "`{Self}` does not hold the fields of a plan for `{E}`")]
 pub trait Fields<E> {
     #[doc(hidden)]
     fn read(&self, extent: Extent<'_>, reader: &mut impl Reader) -> Result<()>;
 }
 
 /// [`Fields`] that can be written. This trait is sealed.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not writable fields of a `Halo<{E}, _>`")]
+#[diagnostic::on_unimplemented(message = "`{Self}` is not writable fields of a plan for `{E}`")]
 pub trait FieldsMut<E>: Fields<E> {
     #[doc(hidden)]
     fn write(&mut self, extent: Extent<'_>, writer: &mut impl Writer) -> Result<()>;
@@ -72,8 +72,8 @@ pub trait Combiner {
 /// What ranks must agree on about a field.
 #[derive(Debug)]
 pub struct FieldType {
-    pub(crate) name: &'static str,
-    pub(crate) size: usize,
+    pub name: &'static str,
+    pub size: usize,
 }
 
 impl FieldType {

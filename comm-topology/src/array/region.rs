@@ -3,16 +3,16 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use crate::frame::Frame;
+use super::frame::Frame;
 
-/// A box of cells in a rank's padded array: [owned](crate::Halo::owned), [core](crate::Halo::core),
-/// a piece of the [rim](crate::Halo::rim), or [all of it](crate::Halo::padded).
+/// A box of cells in a rank's padded array: a halo's `owned` cells, its `core`, a piece of its
+/// `rim`, or the whole `padded` array.
 ///
 /// Cells go by their global index. Ghosts continue the numbering without wrapping, so those before the
 /// array's first cell are negative. A region borrows nothing and serves every field of its plan.
 ///
 /// ```
-/// use comm_halo::Region;
+/// use comm_topology::Region;
 ///
 /// /// Writes the five-point Laplacian of `u` to `v`. The inner loop vectorises.
 /// fn laplacian(region: Region<2>, u: &[f64], v: &mut [f64]) {
@@ -35,7 +35,8 @@ pub struct Region<const D: usize> {
 }
 
 impl<const D: usize> Region<D> {
-    pub(crate) fn whole(frame: Frame<D>) -> Self {
+    #[doc(hidden)]
+    pub fn whole(frame: Frame<D>) -> Self {
         Self { frame, start: [0; D], shape: frame.shape }
     }
 
@@ -104,7 +105,8 @@ impl<const D: usize> Region<D> {
 
     /// The rows of `array` as disjoint mutable slices.
     #[track_caller]
-    pub(crate) fn slices_mut<'a, T>(
+    #[doc(hidden)]
+    pub fn slices_mut<'a, T>(
         &self,
         mut array: &'a mut [T],
     ) -> impl ExactSizeIterator<Item = &'a mut [T]> + use<'a, T, D> {
@@ -120,7 +122,8 @@ impl<const D: usize> Region<D> {
 
     /// The rows of `array` as slices.
     #[track_caller]
-    pub(crate) fn slices<'a, T>(
+    #[doc(hidden)]
+    pub fn slices<'a, T>(
         &self,
         array: &'a [T],
     ) -> impl ExactSizeIterator<Item = &'a [T]> + Clone + use<'a, T, D> {
@@ -129,7 +132,8 @@ impl<const D: usize> Region<D> {
     }
 
     /// What is left after taking `widths[axis]` cells off the two ends of each axis.
-    pub(crate) fn shrunk(mut self, widths: [(usize, usize); D]) -> Self {
+    #[doc(hidden)]
+    pub fn shrunk(mut self, widths: [(usize, usize); D]) -> Self {
         for (axis, (low, high)) in widths.into_iter().enumerate() {
             let low = low.min(self.shape[axis]);
             self.start[axis] += low;
@@ -139,7 +143,8 @@ impl<const D: usize> Region<D> {
     }
 
     /// Disjoint, non-empty boxes that cover all but `inner`. The first ones have the longest rows.
-    pub(crate) fn around(self, inner: Self) -> impl Iterator<Item = Self> + Clone {
+    #[doc(hidden)]
+    pub fn around(self, inner: Self) -> impl Iterator<Item = Self> + Clone {
         let slabs = move |axis: usize| {
             let mut low = self;
             low.start[..axis].copy_from_slice(&inner.start[..axis]);
@@ -156,7 +161,7 @@ impl<const D: usize> Region<D> {
 
 /// A run of cells along the last axis of a [`Region`].
 ///
-/// The methods that take an array panic unless it has the [padded length](crate::Halo::padded_len).
+/// The methods that take an array panic unless it has the padded length.
 /// Their slices all have [`len`](Self::len) cells, so a loop over `0..row.len()` needs no bounds checks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Row<const D: usize> {
@@ -182,7 +187,8 @@ impl<const D: usize> Row<D> {
         index
     }
 
-    pub(crate) fn range(&self) -> Range<usize> {
+    #[doc(hidden)]
+    pub fn range(&self) -> Range<usize> {
         self.offset..self.offset + self.len
     }
 
@@ -206,7 +212,7 @@ impl<const D: usize> Row<D> {
     ///
     /// # Panics
     /// If a shift reaches beyond the ghosts, or is diagonal while the plan fills no
-    /// [corners](crate::HaloBuilder::corners).
+    /// corners.
     #[inline(always)]
     #[track_caller]
     pub fn stencil<'a, T, const N: usize>(

@@ -1,8 +1,8 @@
-//! The loops that walk over the cells of a block.
+//! The loops that walk over the cells of a block, to combine or fill them.
 
 use std::ops::Range;
 
-use crate::schedule::{Block, Loop};
+use super::block::{Block, Loop};
 
 const ONCE: Loop = Loop { count: 1, from: 0, to: 0 };
 
@@ -32,13 +32,6 @@ impl Run {
     #[inline(always)]
     pub(crate) fn of_mut<T>(self, array: &mut [T]) -> &mut [T] {
         &mut array[self.window..][..self.gap + self.len][self.skip..][..self.len]
-    }
-
-    /// The same cells in an array of their bytes.
-    #[inline(always)]
-    pub(crate) fn in_bytes<T>(self) -> Self {
-        let (Self { window, gap, skip, len }, size) = (self, size_of::<T>());
-        Self { window: window * size, gap: gap * size, skip: skip * size, len: len * size }
     }
 }
 

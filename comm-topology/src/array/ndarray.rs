@@ -4,7 +4,7 @@ use comm_core::internal::error;
 use comm_core::{Element, Error, ErrorKind, Result};
 use ndarray::{ArrayBase, ArrayRef, Data, DataMut, Dimension};
 
-use crate::frame::Extent;
+use super::frame::Extent;
 use crate::{Field, FieldMut};
 
 fn check_shape(shape: &[usize], extent: Extent<'_>) -> Result<()> {

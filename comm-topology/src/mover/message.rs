@@ -1,38 +1,44 @@
 //! What an exchange does to each field: packing, unpacking, local copies and combining. No MPI.
 //!
-//! A message holds one stretch of cells for each field, each padded to the alignment of any element.
+//! A message holds one stretch of cells for each field, each aligned for any element.
 
-use bytemuck::cast_slice;
+use std::slice;
+
+use bytemuck::bytes_of;
 use comm_core::internal::{AlignedBytes, elements};
 use comm_core::{Element, Result};
 
-use crate::copy::for_each_run;
-use crate::fields::{Combiner, Reader, Writer};
-use crate::schedule::{Block, Part};
+use super::block::Block;
+use super::copy::{self, Read};
+use super::part::Part;
+use super::walk::for_each_run;
+use crate::array::fields::{Combiner, Reader, Writer};
 
 pub(crate) const ALIGNMENT: usize = align_of::<AlignedBytes>();
 
 /// The length of a message with `cells` cells of fields of these `sizes`, unless it overflows.
-pub(crate) fn length(cells: usize, sizes: &[usize]) -> Option<usize> {
+pub(super) fn length(cells: usize, sizes: &[usize]) -> Option<usize> {
     sizes.iter().try_fold(0, |total: usize, size| {
-        total.checked_add(cells.checked_mul(*size)?.checked_next_multiple_of(ALIGNMENT)?)
+        total.checked_next_multiple_of(ALIGNMENT)?.checked_add(cells.checked_mul(*size)?)
     })
 }
 
-fn stretch<T>(cells: usize) -> usize {
-    (cells * size_of::<T>()).next_multiple_of(ALIGNMENT)
+/// How much of a message with `left` bytes to go belongs to its next field.
+fn stretch<T>(cells: usize, left: usize) -> usize {
+    (cells * size_of::<T>()).next_multiple_of(ALIGNMENT).min(left)
 }
 
 /// Takes the next field's `cells` off the front of `message`.
 #[inline]
 fn take<'a, T: Element>(message: &mut &'a [u8], cells: usize) -> Result<&'a [T]> {
-    let (bytes, rest) = message.split_at(stretch::<T>(cells));
+    let (bytes, rest) = message.split_at(stretch::<T>(cells, message.len()));
     *message = rest;
     elements(&bytes[..cells * size_of::<T>()])
 }
 
 /// Looks at nothing, so that only the fields' shapes and the operation are checked.
-pub(crate) struct Check;
+#[derive(Debug)]
+pub struct Check;
 
 impl Reader for Check {
     #[inline]
@@ -46,41 +52,48 @@ impl Combiner for Check {
 }
 
 /// Copies `part` of each field into `message`.
-pub(crate) struct Pack<'a> {
-    pub(crate) part: &'a Part,
-    pub(crate) message: &'a mut [u8],
+#[derive(Debug)]
+pub struct Pack<'a> {
+    pub part: &'a Part,
+    pub message: &'a mut [u8],
 }
 
 impl Reader for Pack<'_> {
     fn field<T: Element>(&mut self, array: &[T]) {
         let message = std::mem::take(&mut self.message);
-        let (out, rest) = message.split_at_mut(stretch::<T>(self.part.cells));
+        let (out, rest) = message.split_at_mut(stretch::<T>(self.part.cells, message.len()));
         self.message = rest;
-        for_each_run(
-            &self.part.blocks,
-            #[inline(always)]
-            move |cells, place| {
-                place.in_bytes::<T>().of_mut(out).copy_from_slice(cast_slice(cells.of(array)))
-            },
-        );
+        for (place, &cell) in out.chunks_exact_mut(size_of::<T>()).zip(&self.part.singles) {
+            place.copy_from_slice(bytes_of(&array[cell as usize]));
+        }
+        copy::out(&self.part.blocks, array, out);
     }
 }
 
 /// Copies or combines `message` into `part` of each field.
-pub(crate) struct Unpack<'a> {
-    pub(crate) part: &'a Part,
-    pub(crate) message: &'a [u8],
+#[derive(Debug)]
+pub struct Unpack<'a> {
+    pub part: &'a Part,
+    pub message: &'a [u8],
 }
 
 impl Writer for Unpack<'_> {
     fn field<T: Element>(&mut self, array: &mut [T]) -> Result<()> {
-        Combiner::field(self, array, <[T]>::copy_from_slice)
+        let arrived = take::<T>(&mut self.message, self.part.cells)?;
+        for (&value, &cell) in arrived.iter().zip(&self.part.singles) {
+            array[cell as usize] = value;
+        }
+        copy::between(&self.part.blocks, Read::To, arrived, array);
+        Ok(())
     }
 }
 
 impl Combiner for Unpack<'_> {
     fn field<T: Element>(&mut self, array: &mut [T], op: impl Fn(&mut [T], &[T])) -> Result<()> {
         let arrived = take::<T>(&mut self.message, self.part.cells)?;
+        for (value, &cell) in arrived.iter().zip(&self.part.singles) {
+            op(slice::from_mut(&mut array[cell as usize]), slice::from_ref(value));
+        }
         for_each_run(
             &self.part.blocks,
             #[inline(always)]
@@ -91,15 +104,12 @@ impl Combiner for Unpack<'_> {
 }
 
 /// Copies a field's owned cells into its own ghosts, or combines those ghosts into the cells.
-pub(crate) struct OwnCopies<'a>(pub(crate) &'a [Block]);
+#[derive(Debug)]
+pub struct OwnCopies<'a>(pub &'a [Block]);
 
 impl Writer for OwnCopies<'_> {
     fn field<T: Element>(&mut self, array: &mut [T]) -> Result<()> {
-        for_each_run(
-            self.0,
-            #[inline(always)]
-            move |owned, ghosts| array.copy_within(owned.range(), ghosts.range().start),
-        );
+        copy::within(self.0, array);
         Ok(())
     }
 }
@@ -120,9 +130,10 @@ impl Combiner for OwnCopies<'_> {
 }
 
 /// Writes a constant into ghosts. `values` holds the bytes of one value for each field, unpadded.
-pub(crate) struct Constant<'a> {
-    pub(crate) block: &'a Block,
-    pub(crate) values: &'a [u8],
+#[derive(Debug)]
+pub struct Constant<'a> {
+    pub block: &'a Block,
+    pub values: &'a [u8],
 }
 
 impl Writer for Constant<'_> {
@@ -131,7 +142,7 @@ impl Writer for Constant<'_> {
         self.values = rest;
         let value: T = bytemuck::checked::pod_read_unaligned(bytes);
         for_each_run(
-            std::slice::from_ref(self.block),
+            slice::from_ref(self.block),
             #[inline(always)]
             move |_, ghosts| ghosts.of_mut(array).fill(value),
         );

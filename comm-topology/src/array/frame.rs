@@ -7,23 +7,23 @@ use comm_core::internal::error;
 use comm_core::{ErrorKind, Result};
 
 /// Keeps every offset and global index, and every difference of two, within an `isize`.
-pub(crate) const LIMIT: usize = isize::MAX as usize;
+pub const LIMIT: usize = isize::MAX as usize;
 
 /// A row-major array that covers a box of global indices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Frame<const D: usize> {
+pub struct Frame<const D: usize> {
     /// The global index of the first cell.
-    pub(crate) origin: [isize; D],
-    pub(crate) shape: [usize; D],
-    pub(crate) strides: [usize; D],
-    pub(crate) len: usize,
+    pub origin: [isize; D],
+    pub shape: [usize; D],
+    pub strides: [usize; D],
+    pub len: usize,
     /// Without corners, the axes that have ghosts: a stencil may step along only one of them.
-    pub(crate) star: [bool; D],
+    pub star: [bool; D],
 }
 
 impl<const D: usize> Frame<D> {
     /// `tile` with `widths[axis]` ghosts before and after it on each axis.
-    pub(crate) fn around(tile: &[Range<usize>; D], widths: [(usize, usize); D]) -> Result<Self> {
+    pub fn around(tile: &[Range<usize>; D], widths: [(usize, usize); D]) -> Result<Self> {
         let padded =
             |axis: usize, n: usize| n.saturating_add(widths[axis].0).saturating_add(widths[axis].1);
         let shape: [usize; D] = from_fn(|axis| padded(axis, tile[axis].len()));
@@ -45,19 +45,19 @@ impl<const D: usize> Frame<D> {
 
     /// The offset in memory of the cell at `position`, counted from the first cell.
     #[inline]
-    pub(crate) fn offset(&self, position: [usize; D]) -> usize {
+    pub fn offset(&self, position: [usize; D]) -> usize {
         (0..D - 1).map(|axis| position[axis] * self.strides[axis]).sum::<usize>() + position[D - 1]
     }
 
     /// The global index of the cell at `position`.
     #[inline]
-    pub(crate) fn index(&self, position: [usize; D]) -> [isize; D] {
+    pub fn index(&self, position: [usize; D]) -> [isize; D] {
         from_fn(|axis| self.origin[axis] + position[axis] as isize)
     }
 
     /// What a field must look like to be this array.
     #[inline]
-    pub(crate) fn extent(&self) -> Extent<'_> {
+    pub fn extent(&self) -> Extent<'_> {
         Extent { shape: &self.shape, len: self.len }
     }
 }
@@ -65,13 +65,13 @@ impl<const D: usize> Frame<D> {
 /// The shape and length that a field must have. Users cannot name it, which seals `Field`.
 #[derive(Clone, Copy, Debug)]
 pub struct Extent<'a> {
-    pub(crate) shape: &'a [usize],
-    pub(crate) len: usize,
+    pub shape: &'a [usize],
+    pub len: usize,
 }
 
 impl Extent<'_> {
     #[inline]
-    pub(crate) fn check(self, len: usize) -> Result<()> {
+    pub fn check(self, len: usize) -> Result<()> {
         if len == self.len { Ok(()) } else { Err(self.wrong_length(len)) }
     }
 

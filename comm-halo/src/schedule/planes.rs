@@ -1,0 +1,62 @@
+//! Messages that are whole padded planes across the first axis.
+//!
+//! Where only that axis is split, a plane of ghosts equals its owner's padded plane. A message laid
+//! out like that is unpacked in one copy, and MPI can move it without any.
+
+use std::collections::BTreeMap;
+
+use comm_core::Result;
+use comm_topology::internal::{Block, Link, Runs};
+use comm_topology::{Tiling, Wrap};
+
+use super::Padding;
+use super::axis::Span;
+use crate::Boundary;
+
+/// Whether every cell in a plane of ghosts is a copy from one rank. All ranks find the same.
+pub(super) fn suit<const D: usize>(tiling: &Tiling<D>, padding: &Padding<D>) -> bool {
+    let grid = tiling.grid();
+    let whole = |axis: usize| {
+        let (low, high) = padding.widths[axis];
+        let copied = |(width, rule): (usize, Boundary<()>)| {
+            let copies = !matches!(rule, Boundary::Untouched | Boundary::Constant(()));
+            width == 0 || padding.corners && (copies || grid.wrap()[axis] == Wrap::Periodic)
+        };
+        grid.shape()[axis] == 1
+            && tiling.shape()[axis] > 0
+            && [low, high].into_iter().zip(padding.rules[axis]).all(copied)
+    };
+    D > 1 && padding.interleave && (1..D).all(whole)
+}
+
+/// Fills in what `rank` receives from others, given its spans on the first axis, and has each span
+/// that it sends to another point at its plane in the message. A plane has `plane` cells.
+pub(super) fn lay_out(
+    rank: usize,
+    plane: usize,
+    received: &[Span],
+    sent: &mut [Span],
+    links: &mut BTreeMap<usize, Link>,
+) -> Result<()> {
+    let cells = |first: usize, span: &Span| first * plane..(first + span.len) * plane;
+    let add = |link: &mut Link, span: &Span, add: &dyn Fn(&mut Runs)| match span.step {
+        1 => link.runs.iter_mut().for_each(add),
+        _ => link.runs = None,
+    };
+    let new = || Link { runs: Some(Runs::default()), ..Link::default() };
+    for span in received.iter().filter(|span| span.partner != rank) {
+        let (link, ghosts) = (links.entry(span.partner).or_insert_with(new), cells(span.to, span));
+        link.ghosts.push(Block::adjacent(ghosts.start, 0, ghosts.len()))?;
+        add(link, span, &|runs| runs.ghosts.push(ghosts.clone()));
+    }
+    for message in sent.chunk_by_mut(|a, b| a.partner == b.partner) {
+        let mut planes = 0;
+        for span in message.iter_mut().filter(|span| span.partner != rank) {
+            let link = links.entry(span.partner).or_insert_with(new);
+            add(link, span, &|runs| runs.owned.push(cells(span.from, span)));
+            span.to = planes;
+            planes += span.len;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,7 @@
+//! A rank's arrays: their layout in memory, their regions, and the types that may hold them.
+
+pub(crate) mod fields;
+pub(crate) mod frame;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+pub(crate) mod region;

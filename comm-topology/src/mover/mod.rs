@@ -1,0 +1,16 @@
+//! The mover: for each peer, a part of an array to copy out and a part to copy in.
+//!
+//! A halo, ghosts by index and a redistribution are each a pure schedule of such parts. Run
+//! backwards, the mover combines. [`rounds`] sends each peer one message a call, so a call can be
+//! started and finished later.
+
+pub(crate) mod block;
+pub(crate) mod copy;
+mod header;
+pub(crate) mod message;
+pub(crate) mod part;
+pub(crate) mod rounds;
+mod sums;
+mod walk;
+
+pub use header::Direction;

@@ -1,0 +1,117 @@
+//! The reverse round of exact sums, whose cells have no fixed length.
+//!
+//! Two peers swap messages until neither has more. A header's second byte says whether its sender has.
+
+use std::ops::Range;
+
+use comm_core::Result;
+use comm_core::internal::{PackedCells, Site, Status};
+
+use super::block::Block;
+use super::header::{Direction, HEADER};
+use super::part::Part;
+use super::rounds::{End, Mover};
+use super::walk::for_each_run;
+use crate::array::frame::Extent;
+
+/// The packed sums that go to a peer and come from it. The vectors keep their memory between calls.
+#[derive(Debug, Default)]
+pub(super) struct Packets {
+    outgoing: Vec<u8>,
+    sent: usize,
+    incoming: Vec<u8>,
+    /// Whether another message is to be sent, once the one awaited has come.
+    due: bool,
+    /// The runs of each part, in the message's order.
+    order: Option<[Vec<Range<usize>>; 2]>,
+}
+
+impl Packets {
+    fn write(&mut self, buffer: &mut [u8]) -> usize {
+        let rest = &self.outgoing[self.sent..];
+        let len = rest.len().min(buffer.len() - HEADER);
+        buffer[HEADER..][..len].copy_from_slice(&rest[..len]);
+        buffer[..2].copy_from_slice(&[Direction::Sums as u8, u8::from(len < rest.len())]);
+        self.sent += len;
+        HEADER + len
+    }
+
+    /// Takes a message, and returns its direction.
+    fn read(&mut self, message: &[u8]) -> u8 {
+        self.incoming.extend_from_slice(&message[HEADER..]);
+        let more = message[1] != 0 || self.sent < self.outgoing.len();
+        self.due = more && message[0] == Direction::Sums as u8;
+        message[0]
+    }
+}
+
+/// The array's cells in the message's order. The two ends may walk their blocks in different orders.
+fn runs(part: &Part) -> Vec<Range<usize>> {
+    let mut placed = Vec::new();
+    for_each_run(&part.blocks, |cells, place| placed.push((place.range().start, cells.range())));
+    placed.sort_unstable_by_key(|&(place, _)| place);
+    let singles = part.singles.iter().map(|&cell| cell as usize..cell as usize + 1);
+    singles.chain(placed.into_iter().map(|(_, cells)| cells)).collect()
+}
+
+impl Mover {
+    /// Adds the ghosts of `sums` to their owners: those of the peers, and this rank's `own` copies.
+    pub fn reverse_sums(
+        &mut self,
+        site: Site,
+        extent: Extent<'_>,
+        sums: &mut dyn PackedCells,
+        own: &[Block],
+    ) -> Result<()> {
+        extent.check(sums.cell_count()).map_err(|cause| site.locate(cause))?;
+        self.settle(site)?;
+        for (route, end) in self.routes.iter().zip(self.ends.begin().iter_mut()) {
+            let Packets { outgoing, sent, incoming, due, order } = &mut end.sums;
+            let parts = [&route.link.ghosts, &route.link.owned];
+            let [ghosts, _] = order.get_or_insert_with(|| parts.map(runs));
+            outgoing.clear();
+            incoming.clear();
+            ghosts.iter().for_each(|cells| sums.pack(cells.clone(), outgoing));
+            (*sent, *due) = (0, true);
+        }
+
+        let mut outcome = Ok(());
+        self.ends.finish(site, |ends| {
+            let mut status = Status::Done;
+            for End { channel, awaited, sums, .. } in ends {
+                if sums.due && !*awaited {
+                    channel.expect()?;
+                    *awaited = channel.try_send(|buffer| sums.write(buffer))?;
+                }
+                if *awaited && let Some(theirs) = channel.try_receive(|bytes| sums.read(bytes))? {
+                    *awaited = false;
+                    let ranks = [(self.rank, Direction::Sums as u8), (channel.rank(), theirs)];
+                    if theirs != Direction::Sums as u8 && outcome.is_ok() {
+                        outcome = Err(self.names.mismatch(ranks));
+                    }
+                }
+                if sums.due || !channel.try_flush()? {
+                    status = Status::Waiting(channel.peer());
+                }
+            }
+            Ok(status)
+        })?;
+        outcome?;
+
+        self.own_sums.clear();
+        for_each_run(own, |_, ghosts| sums.pack(ghosts.range(), &mut self.own_sums));
+        let (mut bytes, mut added) = (&self.own_sums[..], Ok(()));
+        for_each_run(own, |owned, _| {
+            if added.is_ok() {
+                added = sums.add_packed(owned.range(), &mut bytes);
+            }
+        });
+        added?;
+        for End { sums: Packets { incoming, order, .. }, .. } in self.ends.work().iter() {
+            let mut bytes = &incoming[..];
+            let mut owned = order.iter().flat_map(|[_, owned]| owned);
+            owned.try_for_each(|cells| sums.add_packed(cells.clone(), &mut bytes))?;
+        }
+        Ok(())
+    }
+}
