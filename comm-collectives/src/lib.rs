@@ -16,6 +16,8 @@ mod serialized;
 mod transfer;
 
 pub use collectives::Collectives;
-pub use comm_core::{Communicator, Complex, Data, Element, Error, ErrorKind, Result, run};
+pub use comm_core::{
+    Communicator, Complex, Data, Element, Error, ErrorKind, Result, bytemuck, mpi, run,
+};
 pub use plan::{AllReduce, Order, Pending};
 pub use ragged::Ragged;

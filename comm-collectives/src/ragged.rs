@@ -14,6 +14,13 @@ use comm_core::{Communicator, ErrorKind, Result};
 /// assert_eq!(blocks[0], [1, 2]);
 /// assert_eq!(blocks.flat(), [1, 2, 3]);
 /// assert!(blocks.counts().eq([2, 0, 1]));
+///
+/// let nested = vec![vec![1, 2], vec![], vec![3]];
+/// assert_eq!(Ragged::from(nested.clone()), blocks);
+/// for (block, expected) in std::iter::zip(&blocks, &nested).rev() {
+///     assert_eq!(block, expected);
+/// }
+/// assert_eq!(Vec::from_iter(blocks), nested);
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ragged<T> {
@@ -123,3 +130,62 @@ impl<T, B: IntoIterator<Item = T>> FromIterator<B> for Ragged<T> {
         ragged
     }
 }
+
+impl<T> From<Vec<Vec<T>>> for Ragged<T> {
+    fn from(blocks: Vec<Vec<T>>) -> Self {
+        blocks.into_iter().collect()
+    }
+}
+
+impl<T> From<Ragged<T>> for Vec<Vec<T>> {
+    fn from(ragged: Ragged<T>) -> Self {
+        let (mut flat, mut start) = (ragged.flat.into_iter(), 0);
+        let block = |end| flat.by_ref().take(end - std::mem::replace(&mut start, end)).collect();
+        ragged.ends.into_iter().map(block).collect()
+    }
+}
+
+impl<T> IntoIterator for Ragged<T> {
+    type Item = Vec<T>;
+    type IntoIter = std::vec::IntoIter<Vec<T>>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        Vec::from(self).into_iter()
+    }
+}
+
+impl<'a, T> IntoIterator for &'a Ragged<T> {
+    type Item = &'a [T];
+    type IntoIter = Blocks<'a, T>;
+
+    fn into_iter(self) -> Blocks<'a, T> {
+        Blocks { ragged: self, numbers: 0..self.len() }
+    }
+}
+
+/// The blocks of a borrowed [`Ragged`].
+#[derive(Debug)]
+pub struct Blocks<'a, T> {
+    ragged: &'a Ragged<T>,
+    numbers: std::ops::Range<usize>,
+}
+
+impl<'a, T> Iterator for Blocks<'a, T> {
+    type Item = &'a [T];
+
+    fn next(&mut self) -> Option<&'a [T]> {
+        self.numbers.next().map(|block| &self.ragged[block])
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.numbers.size_hint()
+    }
+}
+
+impl<T> DoubleEndedIterator for Blocks<'_, T> {
+    fn next_back(&mut self) -> Option<Self::Item> {
+        self.numbers.next_back().map(|block| &self.ragged[block])
+    }
+}
+
+impl<T> ExactSizeIterator for Blocks<'_, T> {}

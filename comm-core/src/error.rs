@@ -78,7 +78,9 @@ impl Error {
         &self.0.ranks
     }
 
-    pub(crate) fn naming(mut self, ranks: &[usize]) -> Self {
+    #[doc(hidden)]
+    #[must_use]
+    pub fn naming(mut self, ranks: &[usize]) -> Self {
         self.0.ranks = ranks.to_vec();
         self
     }

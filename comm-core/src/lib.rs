@@ -44,6 +44,7 @@ pub use num_complex::Complex;
 pub use p2p::{Envelope, Message, Request, Select};
 pub use run::run;
 pub use sum_cells::SumCells;
+pub use {bytemuck, mpi};
 
 /// What the other `comm-*` crates are built from. It may change in any release.
 #[doc(hidden)]

@@ -7,11 +7,11 @@ use std::ops::Deref;
 use bytemuck::{cast_slice, cast_slice_mut};
 use comm_core::internal::{AlignedBytes, Direct, Site, abort_on_panic};
 use comm_core::{Result, SumCells};
-use comm_topology::Decomposition;
 use comm_topology::internal::Direction::{Forward, Reverse, Sums};
 use comm_topology::internal::{
     Block, Check, Constant, Extent, Frame, Link, Mover, OwnCopies, Pack, Unpack,
 };
+use comm_topology::{Decomposition, Layout};
 
 use crate::{Fields, FieldsCombine, FieldsMut, HaloBuilder, Region, Side, datatypes};
 
@@ -222,6 +222,13 @@ impl<E: Copy, const D: usize> Halo<E, D> {
         array: &'a mut [T],
     ) -> impl ExactSizeIterator<Item = &'a mut [T]> + use<'a, T, E, D> {
         self.owned().slices_mut(array)
+    }
+}
+
+/// The layout of the plan's padded arrays.
+impl<E, const D: usize> From<&Halo<E, D>> for Layout<D> {
+    fn from(halo: &Halo<E, D>) -> Self {
+        Self::from(&halo.tiles).padded(halo.widths)
     }
 }
 

@@ -15,9 +15,11 @@ mod schedule;
 pub use boundary::{Boundary, Side};
 pub use builder::{HaloBuilder, Transport};
 pub use comm_collectives::{Collectives, op};
-pub use comm_core::{Communicator, Element, Error, ErrorKind, Result, SumCells, run};
+pub use comm_core::{
+    Communicator, Element, Error, ErrorKind, Result, SumCells, bytemuck, mpi, run,
+};
 pub use comm_topology::{
-    Decomposition, Elements, Field, FieldMut, Fields, FieldsCombine, FieldsMut, Region, Row, Split,
-    Tiling, Wrap,
+    Decomposition, Elements, Field, FieldMut, Fields, FieldsCombine, FieldsMut, Layout,
+    Redistribution, Region, Row, Split, Tiling, Wrap,
 };
 pub use halo::{Halo, Pending};

@@ -8,6 +8,7 @@ mod float_mode;
 mod index_map;
 mod map_rows;
 mod number;
+mod real;
 mod round;
 mod runs;
 pub mod serial;
@@ -18,7 +19,7 @@ mod tree;
 mod zip3;
 
 pub use comm_collectives::op::Sum;
-pub use comm_core::{Communicator, Element, Error, ErrorKind, Result, run};
+pub use comm_core::{Communicator, Element, Error, ErrorKind, Result, bytemuck, mpi, run};
 pub use num_complex::Complex;
 
 pub use batch::{Batch, Pending, Reduction, ToRoot};
@@ -28,6 +29,7 @@ pub use exact::{Accumulator, ExactSum, SumArray};
 pub use index_map::{GlobalIndex, IndexMap};
 pub use map_rows::{Operands, map_rows};
 pub use number::{Float, Summand};
+pub use real::Real;
 pub use simd::with_wide_vectors;
 pub use terms::{Rows, Terms, map, zip};
 pub use tree::TreeReduce;

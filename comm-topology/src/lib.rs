@@ -9,19 +9,27 @@ mod decomposition;
 mod factorise;
 mod graph;
 mod grid;
+mod indexed;
 #[expect(clippy::missing_errors_doc, missing_docs, reason = "internal")]
 mod mover;
+mod redistribution;
 mod sparse;
 mod tiling;
 
 pub use array::fields::{Elements, Field, FieldMut, Fields, FieldsCombine, FieldsMut};
+pub use array::layout::Layout;
 pub use array::region::{Region, Row};
 pub use cartesian::Cartesian;
-pub use comm_core::{Communicator, Element, Error, ErrorKind, Result, SumCells, run};
+pub use comm_collectives::op;
+pub use comm_core::{
+    Communicator, Element, Error, ErrorKind, Result, SumCells, bytemuck, mpi, run,
+};
 pub use compass::Compass;
 pub use decomposition::Decomposition;
-pub use graph::{Graph, NeighbourExchange, RaggedExchange};
+pub use graph::{Graph, NeighbourExchange, PendingExchange, PendingRagged, RaggedExchange};
 pub use grid::{Grid, Neighbour, Shift, Wrap};
+pub use indexed::ghosts::{Ghosts, PendingGhosts};
+pub use redistribution::Redistribution;
 pub use sparse::sparse_exchange;
 pub use tiling::{Split, Tiling};
 

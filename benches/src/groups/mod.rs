@@ -1,10 +1,12 @@
 //! The benchmarks, one file for each subject.
 
 mod collectives;
+mod ghosts;
 mod growth;
 mod halo;
 mod messages;
 mod poisson;
+mod redistribute;
 mod reproducible;
 
 use crate::Suite;
@@ -16,6 +18,8 @@ pub fn all() -> Suite {
     collectives::register(&mut suite);
     messages::register(&mut suite);
     halo::register(&mut suite);
+    ghosts::register(&mut suite);
+    redistribute::register(&mut suite);
     poisson::register(&mut suite);
     growth::register(&mut suite);
     suite

@@ -9,13 +9,13 @@ use comm_core::{Complex, Element};
 use super::{Combine, update};
 
 /// An element for which the operation `O` is defined.
-#[allow(unreachable_pub, reason = "it bounds public impls, but is not to be named")]
 #[diagnostic::on_unimplemented(message = "`{O}` is not an operation on `{Self}`")]
 pub trait Supports<O>: Element {
     /// MPI's own operation, where it gives the same answer on every MPI. Its minimum and maximum do
     /// not (unsigned numbers on MPICH 4, NaN everywhere), nor do its 8- and 16-bit sums (Open MPI).
     const NATIVE: Option<Native> = None;
 
+    /// `self ∘ right`.
     fn combine(self, right: Self) -> Self;
 }
 

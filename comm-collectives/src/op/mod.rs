@@ -38,6 +38,8 @@ mod builtin;
 mod closure;
 mod named;
 
+#[doc(hidden)]
+pub use builtin::Supports;
 pub use builtin::{
     BitAnd, BitOr, BitXor, Located, LogicalAnd, LogicalOr, LogicalXor, Max, MaxLoc, Min, MinLoc,
     Product, Sum,

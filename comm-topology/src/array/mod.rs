@@ -2,6 +2,7 @@
 
 pub(crate) mod fields;
 pub(crate) mod frame;
+pub(crate) mod layout;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 pub(crate) mod region;

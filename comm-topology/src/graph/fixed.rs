@@ -3,15 +3,15 @@
 use comm_core::internal::{Call, Site, agree, error};
 use comm_core::{Element, ErrorKind, Result};
 
-use super::Graph;
 use super::wiring::{Segment, Wiring};
+use super::{Graph, PendingExchange};
 
 /// A plan that sends `count` elements along every edge of a [`Graph`]: `MPI_Neighbor_alltoall`.
 ///
 /// An exchange involves only a rank's neighbours, each of which must make the matching call.
 #[derive(Debug)]
 pub struct NeighbourExchange<T> {
-    wiring: Wiring<T>,
+    pub(super) wiring: Wiring<T>,
     count: usize,
 }
 
@@ -69,6 +69,19 @@ impl<T: Element> NeighbourExchange<T> {
         self.run(send, |start, values| receive[start..][..values.len()].copy_from_slice(values))
     }
 
+    /// Begins an exchange by copying `send`, which is free again on return. Collective among
+    /// neighbours, but does not wait for them. The first start allocates room for the copies.
+    ///
+    /// # Errors
+    /// As [`exchange_into`](Self::exchange_into), or, before anything is sent, if there is no room.
+    #[track_caller]
+    pub fn start(&mut self, send: &[T]) -> Result<PendingExchange<'_, T>> {
+        self.check("send", send.len(), self.wiring.out_degree)?;
+        let (site, count) = (Site::here("neighbour exchange"), self.count);
+        self.wiring.start(site, |edge| &send[edge * count..][..count])?;
+        Ok(PendingExchange { plan: self })
+    }
+
     /// Sends, and tells `place` where in the result each run of values belongs.
     #[track_caller]
     fn run(&mut self, send: &[T], mut place: impl FnMut(usize, &[T])) -> Result<()> {
@@ -81,7 +94,7 @@ impl<T: Element> NeighbourExchange<T> {
         )
     }
 
-    fn check(&self, name: &str, length: usize, edges: usize) -> Result<()> {
+    pub(super) fn check(&self, name: &str, length: usize, edges: usize) -> Result<()> {
         let (count, needed) = (self.count, edges * self.count);
         if length == needed {
             return Ok(());

@@ -1,6 +1,7 @@
 //! A directed graph over ranks, of which each rank knows only its own edges.
 
 mod fixed;
+mod pending;
 mod ragged;
 mod wiring;
 
@@ -12,6 +13,7 @@ use comm_core::{Communicator, ErrorKind, Result};
 
 use crate::Cartesian;
 pub use fixed::NeighbourExchange;
+pub use pending::{PendingExchange, PendingRagged};
 pub use ragged::RaggedExchange;
 
 /// Who sends to whom. Build a [`NeighbourExchange`] or a [`RaggedExchange`] on it to move data.

@@ -3,8 +3,8 @@
 use comm_core::internal::{Call, Site, agree, error};
 use comm_core::{Element, ErrorKind, Result};
 
-use super::Graph;
-use super::wiring::{Segment, Wiring};
+use super::wiring::Wiring;
+use super::{Graph, PendingRagged};
 
 /// A plan that sends a message of any length along every edge of a [`Graph`]:
 /// `MPI_Neighbor_alltoallv`, without receive counts.
@@ -13,7 +13,7 @@ use super::wiring::{Segment, Wiring};
 /// may change from call to call; long messages stream through the plan's buffers.
 #[derive(Debug)]
 pub struct RaggedExchange<T> {
-    wiring: Wiring<T>,
+    pub(super) wiring: Wiring<T>,
 }
 
 impl<T: Element> RaggedExchange<T> {
@@ -54,32 +54,33 @@ impl<T: Element> RaggedExchange<T> {
         send: &[impl AsRef<[T]>],
         receive: &mut [Vec<T>],
     ) -> Result<()> {
-        let check = |name: &str, length: usize, edges: usize| {
-            let message = || format!("`{name}` has {length} messages for {edges} edges");
-            if length == edges { Ok(()) } else { Err(error(ErrorKind::Length, message())) }
-        };
         check("send", send.len(), self.wiring.out_degree)?;
         check("receive", receive.len(), self.wiring.in_degree)?;
 
-        // A message that does not fit is still drained, so that its sender finishes.
         let mut outcome = Ok(());
         self.wiring.exchange(
             Site::here("ragged neighbour exchange"),
             |edge| send[edge].as_ref(),
-            |Segment { edge, total, offset, values }| {
-                let message = &mut receive[edge];
-                if offset == 0 {
-                    message.clear();
-                    if message.try_reserve(total).is_err() {
-                        let text = format!("no memory for {total} elements along in-edge {edge}");
-                        outcome = Err(error(ErrorKind::Limit, text));
-                    }
-                }
-                if message.capacity() >= total {
-                    message.extend_from_slice(values);
-                }
-            },
+            |segment| segment.append(receive, &mut outcome),
         )?;
         outcome
     }
+
+    /// Begins an exchange by copying `send`, which is free again on return. Collective among
+    /// neighbours, but does not wait for them. It allocates only for longer messages than before.
+    ///
+    /// # Errors
+    /// On this rank alone and before anything is sent, if `send` does not have one entry an edge or
+    /// there is no room for its copy. Also if a neighbour has dropped its plan.
+    #[track_caller]
+    pub fn start(&mut self, send: &[impl AsRef<[T]>]) -> Result<PendingRagged<'_, T>> {
+        check("send", send.len(), self.wiring.out_degree)?;
+        self.wiring.start(Site::here("ragged neighbour exchange"), |edge| send[edge].as_ref())?;
+        Ok(PendingRagged { plan: self })
+    }
+}
+
+pub(super) fn check(name: &str, length: usize, edges: usize) -> Result<()> {
+    let message = || format!("`{name}` has {length} messages for {edges} edges");
+    if length == edges { Ok(()) } else { Err(error(ErrorKind::Length, message())) }
 }

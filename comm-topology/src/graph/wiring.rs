@@ -6,10 +6,11 @@
 //! of two exchanges, which is why exchanges cannot mix.
 
 use std::collections::BTreeMap;
-use std::marker::PhantomData;
 
-use comm_core::internal::{Channel, Flow, Lifecycle, Site, Status, elements};
-use comm_core::{Element, Result};
+use comm_core::internal::{
+    Channel, Flow, Lifecycle, Site, Span, Status, elements, error, no_memory,
+};
+use comm_core::{Element, ErrorKind, Result};
 
 use super::Graph;
 
@@ -31,6 +32,25 @@ pub(super) struct Segment<'a, T> {
     /// Where `values` begins within that.
     pub(super) offset: usize,
     pub(super) values: &'a [T],
+}
+
+impl<T: Element> Segment<'_, T> {
+    /// Adds the values to their edge's message. One that does not fit in memory is left empty, with
+    /// an `outcome` that says so, but is still drained, so that its sender finishes.
+    pub(super) fn append(self, messages: &mut [Vec<T>], outcome: &mut Result<()>) {
+        let Self { edge, total, offset, values } = self;
+        let message = &mut messages[edge];
+        if offset == 0 {
+            message.clear();
+            if message.try_reserve(total).is_err() {
+                let text = format!("no memory for {total} elements along in-edge {edge}");
+                *outcome = Err(error(ErrorKind::Limit, text));
+            }
+        }
+        if message.capacity() >= total {
+            message.extend_from_slice(values);
+        }
+    }
 }
 
 /// The edges that lead one way between this rank and a peer, and how far an exchange has come.
@@ -109,15 +129,50 @@ struct Lanes {
     inward: Lane,
 }
 
+impl Lanes {
+    /// Runs the edges from a rank to itself.
+    fn copy<'a, T: Element>(
+        &self,
+        outgoing: &impl Fn(usize) -> &'a [T],
+        deliver: &mut impl FnMut(Segment<'_, T>),
+    ) {
+        for (&from, &edge) in self.outward.edges.iter().zip(&self.inward.edges) {
+            let values = outgoing(from);
+            deliver(Segment { edge, total: values.len(), offset: 0, values });
+        }
+    }
+}
+
+/// The peers, and the messages of an exchange that was started.
+struct State<T> {
+    peers: Vec<(Channel, Lanes)>,
+    sent: Vec<Vec<T>>,
+    arrived: Vec<Vec<T>>,
+    outcome: Result<()>,
+}
+
+impl<T: Element> State<T> {
+    fn rewind(&mut self) {
+        for (_, lanes) in &mut self.peers {
+            lanes.outward.rewind();
+            lanes.inward.rewind();
+        }
+    }
+
+    fn step(&mut self) -> Result<Status> {
+        let Self { peers, sent, arrived, outcome } = self;
+        advance(peers, &|edge| &sent[edge][..], &mut |segment| segment.append(arrived, outcome))
+    }
+}
+
 /// The channels of one plan.
 #[derive(Debug)]
 pub(super) struct Wiring<T> {
-    peers: Lifecycle<Vec<(Channel, Lanes)>>,
+    state: Lifecycle<State<T>>,
     /// The edges from this rank to itself, which are copied directly.
     own: Lanes,
     pub(super) in_degree: usize,
     pub(super) out_degree: usize,
-    element: PhantomData<T>,
 }
 
 impl<T: Element> Wiring<T> {
@@ -139,12 +194,17 @@ impl<T: Element> Wiring<T> {
         let capacity = |lanes: &Lanes| record.saturating_mul(lanes.outward.edges.len()).min(limit);
         let wanted: Vec<_> = lanes.iter().map(|(&peer, lanes)| (peer, capacity(lanes))).collect();
         let channels = Channel::connect(&graph.communicator, site, Flow::Free, &wanted)?;
+        let peers = channels.into_iter().zip(lanes.into_values()).collect();
         Ok(Self {
-            peers: Lifecycle::new(channels.into_iter().zip(lanes.into_values()).collect()),
+            state: Lifecycle::new(State {
+                peers,
+                sent: Vec::new(),
+                arrived: Vec::new(),
+                outcome: Ok(()),
+            }),
             own,
             in_degree: graph.sources.len(),
             out_degree: graph.destinations.len(),
-            element: PhantomData,
         })
     }
 
@@ -155,37 +215,80 @@ impl<T: Element> Wiring<T> {
         outgoing: impl Fn(usize) -> &'a [T],
         mut deliver: impl FnMut(Segment<'_, T>),
     ) -> Result<()> {
+        let _span = self.settle(site, &outgoing)?;
+        self.own.copy(&outgoing, &mut deliver);
+        self.state.begin().rewind();
+        self.state.finish(site, |state| advance(&mut state.peers, &outgoing, &mut deliver))
+    }
+
+    /// Begins an exchange between the plan's own copies of the messages, which any wait can advance.
+    pub(super) fn start<'a>(
+        &mut self,
+        site: Site,
+        outgoing: impl Fn(usize) -> &'a [T],
+    ) -> Result<()> {
+        let _span = self.settle(site, &outgoing)?;
+        {
+            let State { sent, arrived, outcome, .. } = &mut *self.state.work_mut();
+            sent.resize(self.out_degree, Vec::new());
+            for (edge, copy) in sent.iter_mut().enumerate() {
+                let values = outgoing(edge);
+                copy.clear();
+                copy.try_reserve(values.len())
+                    .map_err(|_| no_memory(values.len(), size_of::<T>()))?;
+                copy.extend_from_slice(values);
+            }
+            arrived.resize(self.in_degree, Vec::new());
+            *outcome = Ok(());
+            self.own.copy(&outgoing, &mut |segment| segment.append(arrived, outcome));
+        }
+        self.state.begin().rewind();
+        self.state.detach(State::step).map_err(|cause| site.locate(cause))
+    }
+
+    pub(super) fn poll(&mut self, site: Site) -> Result<bool> {
+        let _span = site.enter(0);
+        self.state.poll(State::step)
+    }
+
+    /// Waits for a started exchange, and shows `take` what has come along each in-edge.
+    pub(super) fn finish<R>(
+        &mut self,
+        site: Site,
+        take: impl FnOnce(&mut [Vec<T>]) -> R,
+    ) -> Result<R> {
+        let _span = site.enter(0);
+        self.state.finish(site, State::step)?;
+        let State { arrived, outcome, .. } = &mut *self.state.work_mut();
+        outcome.clone().map(|()| take(arrived))
+    }
+
+    /// Counts a call, and completes an exchange that was abandoned. One that was cut short gives its
+    /// error again.
+    fn settle<'a>(&self, site: Site, outgoing: &impl Fn(usize) -> &'a [T]) -> Result<Span> {
         let span = site.enter(0);
         span.add_bytes(|| (0..self.out_degree).map(|edge| size_of_val(outgoing(edge))).sum());
-        for (&from, &edge) in self.own.outward.edges.iter().zip(&self.own.inward.edges) {
-            let values = outgoing(from);
-            deliver(Segment { edge, total: values.len(), offset: 0, values });
-        }
-
-        // After an exchange that was cut short, `finish` gives its error again.
-        if !self.peers.is_running() {
-            for (_, lanes) in self.peers.begin().iter_mut() {
-                lanes.outward.rewind();
-                lanes.inward.rewind();
-            }
-        }
-        // Sending and receiving take turns: two ranks that each sent everything first would deadlock.
-        self.peers.finish(site, |peers| {
-            let mut status = Status::Done;
-            for (channel, Lanes { outward, inward }) in peers {
-                if outward.current().is_some() {
-                    channel.try_send(|message| outward.pack(message, &outgoing))?;
-                }
-                if inward.current().is_some() {
-                    channel
-                        .try_receive(|message| inward.unpack(message, &mut deliver))?
-                        .transpose()?;
-                }
-                if outward.current().or(inward.current()).is_some() || !channel.try_flush()? {
-                    status = Status::Waiting(channel.peer());
-                }
-            }
-            Ok(status)
-        })
+        self.state.finish(site, State::step).map(|()| span)
     }
+}
+
+/// Sending and receiving take turns: two ranks that each sent everything first would deadlock.
+fn advance<'a, T: Element>(
+    peers: &mut [(Channel, Lanes)],
+    outgoing: &impl Fn(usize) -> &'a [T],
+    deliver: &mut impl FnMut(Segment<'_, T>),
+) -> Result<Status> {
+    let mut status = Status::Done;
+    for (channel, Lanes { outward, inward }) in peers {
+        if outward.current().is_some() {
+            channel.try_send(|message| outward.pack(message, outgoing))?;
+        }
+        if inward.current().is_some() {
+            channel.try_receive(|message| inward.unpack(message, deliver))?.transpose()?;
+        }
+        if outward.current().or(inward.current()).is_some() || !channel.try_flush()? {
+            status = Status::Waiting(channel.peer());
+        }
+    }
+    Ok(status)
 }

@@ -2,7 +2,7 @@
 //!
 //! A halo, ghosts by index and a redistribution are each a pure schedule of such parts. Run
 //! backwards, the mover combines. [`rounds`] sends each peer one message a call, so a call can be
-//! started and finished later.
+//! started and finished later. [`stream`] sends pieces, so its buffers are bounded.
 
 pub(crate) mod block;
 pub(crate) mod copy;
@@ -10,6 +10,7 @@ mod header;
 pub(crate) mod message;
 pub(crate) mod part;
 pub(crate) mod rounds;
+pub(crate) mod stream;
 mod sums;
 mod walk;
 

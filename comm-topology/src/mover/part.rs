@@ -19,7 +19,28 @@ pub struct Part {
     pub cells: usize,
 }
 
+/// Adjacent cells are copied as a block from this many on.
+pub(crate) const LONG_RUN: usize = 32;
+
 impl Part {
+    /// These entries of an array that has `block` cells for each.
+    pub(crate) fn of_entries(entries: &[u32], block: usize) -> Self {
+        let runs = entries.chunk_by(|&a, &b| a + 1 == b);
+        let runs = runs.map(|run| run[0] as usize * block..(run[0] as usize + run.len()) * block);
+        let mut part = Self::default();
+        let short = entries.len() * block < LONG_RUN * runs.clone().count();
+        if short && runs.clone().all(|run| run.end <= u32::MAX as usize) {
+            part.singles = runs.flatten().map(|cell| cell as u32).collect();
+            part.cells = part.singles.len();
+            return part;
+        }
+        for run in runs.filter(|run| !run.is_empty()) {
+            part.blocks.push(Block::adjacent(run.start, part.cells, run.len()));
+            part.cells += run.len();
+        }
+        part
+    }
+
     /// Adds the `from` cells of `block` at the end of the message.
     pub fn push(&mut self, block: Block) -> Result<()> {
         let start = self.cells;

@@ -2,11 +2,14 @@
 
 mod cartesian;
 mod decomposition;
+mod ghosts;
 mod graph;
 mod grid;
 mod neighbour_exchange;
 mod particles;
+mod redistribution;
 mod sparse;
+mod started_exchange;
 mod support;
 mod tiling;
 

@@ -66,3 +66,27 @@ pub(crate) fn on_last<T>(world: &Communicator, odd: T, usual: T) -> T {
 pub(crate) fn draw(key: impl Hash, bound: usize) -> usize {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(key) as usize % bound
 }
+
+/// `count` even indices in lists for so many `ranks`, some empty. The indices depend only on `count`
+/// and whether `seed` is even. If it is they are ranges, and otherwise shuffled over all 64 bits.
+pub(crate) fn deal(seed: usize, count: usize, ranks: usize) -> Vec<Vec<u64>> {
+    let ranges = seed.is_multiple_of(2);
+    let stride = if ranges { 2 } else { 0x9E37_79B9_7F4A_7C16 };
+    let mut all: Vec<_> = (0..count as u64).map(|n| n.wrapping_mul(stride)).collect();
+    if !ranges {
+        all.sort_by_cached_key(|index| draw((seed, index), usize::MAX));
+    }
+    let mut rest = &all[..];
+    let list = |len| rest.split_off(..len).unwrap().to_vec();
+    lengths(seed, count, ranks).into_iter().map(list).collect()
+}
+
+/// So many `pieces` that add up to `total`. Some may be zero.
+pub(crate) fn lengths(key: impl Hash + Copy, total: usize, pieces: usize) -> Vec<usize> {
+    let cut = |n| draw((key, n), total + total / 2 + 1).min(total);
+    let mut cuts: Vec<_> = (1..pieces).map(cut).chain([0, total]).collect();
+    cuts.sort_unstable();
+    let mut lengths: Vec<_> = cuts.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    lengths.rotate_left(draw(key, pieces));
+    lengths
+}

@@ -1,0 +1,4 @@
+//! Arrays whose entries go by global index, with no geometry.
+
+pub(crate) mod directory;
+pub(crate) mod ghosts;
