@@ -144,6 +144,14 @@ impl Channel {
         }
     }
 
+    /// Has a channel over MPI with a small capacity send every message as several, which is faster if
+    /// they mostly fill it. Both ends must, before their first message.
+    pub fn cut_short_messages(&mut self) {
+        if let Backend::Mpi(handle) = &self.backend {
+            handle.link.borrow_mut().cut_short_messages();
+        }
+    }
+
     /// Gives a channel over MPI another capacity, before its first message. Both ends must.
     pub(crate) fn resize_link(&mut self, capacity: usize) -> Result<()> {
         let Backend::Mpi(handle) = &self.backend else { return Ok(()) };

@@ -13,6 +13,12 @@ mod regions;
 mod window;
 
 use comm_core::testing::CountingAllocator;
+// Every released struct and trait, since the semver checker only warns if one goes missing here.
+#[expect(unused_imports, reason = "only the names matter")]
+use comm_halo::{
+    Elements, Field, FieldMut, Fields, FieldsCombine, FieldsMut, Halo, HaloBuilder, Pending,
+    Region, Row,
+};
 
 #[global_allocator]
 static ALLOCATOR: CountingAllocator = CountingAllocator;

@@ -114,6 +114,9 @@ impl Mover {
         let end = |(mut channel, route): (Channel, &Route)| {
             // Several fields gain more from sharing a message.
             let in_place = matches!(sizes, &[size] if route.allow_in_place(&mut channel, size));
+            if !in_place {
+                channel.cut_short_messages();
+            }
             End { channel, awaited: false, in_place, sums: Packets::default() }
         };
         let ends: Vec<_> = channels.into_iter().zip(&routes).map(end).collect();

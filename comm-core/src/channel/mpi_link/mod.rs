@@ -23,6 +23,8 @@ use crate::sys::p2p::{Pattern, Request};
 /// Open MPI sends up to 4 KiB within a node at once, header included. A longer message waits for a
 /// handshake, which takes longer than a second short one.
 const EAGER: usize = 4000;
+/// The handshake takes about as long as this many.
+const MOST_EAGER_PARTS: usize = 5;
 
 /// Who is at the other end.
 #[derive(Clone, Copy, Debug)]
@@ -189,6 +191,21 @@ impl MpiLink {
             ([Slot::new(&outward)?, Slot::new(&outward)?], Slot::new(&inward)?);
         (self.outward, self.inward) = (outward, inward);
         Ok(())
+    }
+
+    /// Before the first message, at both ends.
+    pub(super) fn cut_short_messages(&mut self) {
+        for cut in [&mut self.outward, &mut self.inward] {
+            if cut.parts() == 1 && cut.capacity <= MOST_EAGER_PARTS * EAGER {
+                cut.edges.extend((EAGER..cut.capacity).step_by(EAGER));
+            }
+        }
+        self.reserve_requests();
+    }
+
+    fn reserve_requests(&mut self) {
+        self.outgoing.iter_mut().for_each(|slot| slot.requests.reserve(self.outward.parts()));
+        self.incoming.requests.reserve(self.inward.parts());
     }
 
     /// Before the first message, at both ends. The link must then make no loans.

@@ -24,8 +24,7 @@ impl MpiLink {
                 cut.edges.extend((end < cut.capacity).then_some(end));
             }
         }
-        self.outgoing.iter_mut().for_each(|slot| slot.requests.reserve(self.outward.parts()));
-        self.incoming.requests.reserve(self.inward.parts());
+        self.reserve_requests();
         self.runs = runs;
         true
     }
