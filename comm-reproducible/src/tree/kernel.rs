@@ -221,10 +221,10 @@ trait Subtree {
     }
 }
 
-/// A subtree whose root is a vector in memory: a leaf, or one that is folded already.
+/// A subtree that is folded already, so that its root is a vector in memory.
 struct Root<const HEIGHT: u32>;
 struct Above<Half>(PhantomData<Half>);
-type Height0 = Root<0>;
+type Height0 = Leaf;
 type Height1 = Above<Height0>;
 type Height2 = Above<Height1>;
 type Height3 = Above<Height2>;
@@ -252,10 +252,10 @@ impl<Half: Subtree> Subtree for Above<Half> {
     }
 }
 
-/// A leaf that asks for a later one, if it is the first in its cache line's worth of leaves.
-struct Prefetching;
+/// A vector of terms. It asks for a later one, if it is the first in its cache line's worth of leaves.
+struct Leaf;
 
-impl Subtree for Prefetching {
+impl Subtree for Leaf {
     const HEIGHT: u32 = 0;
 
     #[inline(always)]
@@ -272,7 +272,7 @@ impl Subtree for Prefetching {
 /// Unrolling all 64 leaves of a `Height6` takes up to half as long again from there.
 struct Streamed;
 
-type StreamedPart = Above<Above<Above<Above<Prefetching>>>>;
+type StreamedPart = Height4;
 type StreamedTop = Above<Above<Above<Above<Above<Root<{ StreamedPart::HEIGHT }>>>>>>;
 
 impl Subtree for Streamed {
