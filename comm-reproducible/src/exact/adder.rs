@@ -134,6 +134,8 @@ impl<'a> Adder<'a> {
         let measure =
             |seen: Magnitudes, row: &_| dispatch!(self.backend, |_simd| seen.and_all(*row));
         let window = rows.iter().fold(Magnitudes::NONE, measure).window(BLOCK_MARGIN);
+        // Zeros may be why the block has missed its window.
+        let window = window.map(Window::with_zeros);
         self.window = window.ok();
         match window {
             Ok(window) => {

@@ -61,20 +61,17 @@ fn try_levels<S: ExactSimd, const N: usize>(
     let mut sums = Sums::<S, N>::new(simd, window);
     let (stride, mut turns) = (stride(S::LANES), 0);
     for row in rows {
-        let mut unread = row.part(0, row.len());
         turns += row.len().div_ceil(stride);
-        while unread.len() >= stride {
-            for line in (0..stride * size_of::<f64>()).step_by(CACHE_LINE) {
-                unread.prefetch(AHEAD + line);
-            }
-            sums.add(simd, [unread.load(simd, 0), unread.load(simd, 1)]);
-            unread = unread.split_at(stride).1;
-        }
+        let unread = if S::BOUNDS_TERMS && !window.zeros {
+            sums.add_strides::<false, _>(simd, *row)
+        } else {
+            sums.add_strides::<true, _>(simd, *row)
+        };
         if unread.len() > 0 {
             let whole =
                 if unread.len() >= S::LANES { unread.load(simd, 0) } else { simd.splat(0.0) };
             let overlapping = row.part(row.len() - S::LANES, S::LANES).load(simd, 0);
-            sums.add(simd, [whole, simd.keep_last(row.len() % S::LANES, overlapping)]);
+            sums.add::<true>(simd, [whole, simd.keep_last(row.len() % S::LANES, overlapping)]);
         }
     }
     assert!(turns <= 1 << RUN_BITS, "a block is longer than a run");
@@ -119,10 +116,24 @@ impl<S: ExactSimd, const N: usize> Sums<S, N> {
         }
     }
 
+    /// Adds whole strides, and gives the terms that are left.
     #[inline(always)]
-    fn add(&mut self, simd: S, terms: [S::Vector; CHAINS]) {
+    fn add_strides<const ZEROS: bool, L: Load<f64>>(&mut self, simd: S, row: L) -> L {
+        let (mut unread, stride) = (row.part(0, row.len()), stride(S::LANES));
+        while unread.len() >= stride {
+            for line in (0..stride * size_of::<f64>()).step_by(CACHE_LINE) {
+                unread.prefetch(AHEAD + line);
+            }
+            self.add::<ZEROS>(simd, [unread.load(simd, 0), unread.load(simd, 1)]);
+            unread = unread.split_at(stride).1;
+        }
+        unread
+    }
+
+    #[inline(always)]
+    fn add<const ZEROS: bool>(&mut self, simd: S, terms: [S::Vector; CHAINS]) {
         if S::BOUNDS_TERMS {
-            simd.bound(&mut self.extremes, terms);
+            simd.bound::<ZEROS>(&mut self.extremes, terms);
         }
         self.add_to_chain(simd, 0, terms[0]);
         self.add_to_chain(simd, 1, terms[1]);

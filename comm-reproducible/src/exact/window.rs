@@ -18,6 +18,8 @@ pub(super) struct Window {
     /// The biased exponent of the first running sum.
     top: u32,
     pub(super) levels: usize,
+    /// Whether it must hold zeros, which some instruction sets take longer to allow for.
+    pub(super) zeros: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -31,17 +33,18 @@ pub(super) enum Unfit {
 pub(super) struct Magnitudes {
     least: u64,
     greatest: u64,
+    sampled_zero: bool,
 }
 
 impl Magnitudes {
-    pub(super) const NONE: Self = Self { least: u64::MAX, greatest: 0 };
+    pub(super) const NONE: Self = Self { least: u64::MAX, greatest: 0, sampled_zero: false };
 
     #[inline(always)]
     fn and(self, term: f64) -> Self {
         let magnitude = term.to_bits() << 1;
         // Zero wraps around and so does not count.
         let least = self.least.min(magnitude.wrapping_sub(1));
-        Self { least, greatest: self.greatest.max(magnitude) }
+        Self { least, greatest: self.greatest.max(magnitude), ..self }
     }
 
     #[inline(always)]
@@ -55,18 +58,22 @@ impl Magnitudes {
 
     /// Takes in a few evenly spaced terms, of which there is at least one.
     #[inline(always)]
-    pub(super) fn and_sample(self, terms: impl TermSlice<f64>) -> Self {
+    pub(super) fn and_sample(mut self, terms: impl TermSlice<f64>) -> Self {
         const SAMPLE: usize = 8;
-        let sampled = |index| terms.get((2 * index + 1) * terms.len() / (2 * SAMPLE));
-        (0..SAMPLE).map(sampled).fold(self, Self::and)
+        for index in 0..SAMPLE {
+            let term = terms.get((2 * index + 1) * terms.len() / (2 * SAMPLE));
+            self = self.and(term);
+            self.sampled_zero |= term == 0.0;
+        }
+        self
     }
 
     pub(super) fn greatest_exponent(self) -> u32 {
         (self.greatest >> 53) as u32
     }
 
-    /// The window that is sure to hold a run of such terms. It has the fewest levels only if that
-    /// leaves `margin` bits for other terms, since a third level costs less than a failed attempt.
+    /// The window that is sure to hold a run of such terms, zeros aside. It has the fewest levels only
+    /// if that leaves `margin` bits for other terms, since a third level costs less than a failure.
     pub(super) fn window(self, margin: u32) -> Result<Window, Unfit> {
         let [least, greatest] =
             [self.least, self.greatest].map(|bits| ((bits >> 53) as u32).max(1));
@@ -89,11 +96,16 @@ impl Magnitudes {
         };
         // Later terms stray further below than above.
         let spare = (levels as u32 - 1) * LEVEL_BITS - depth;
-        Ok(Window { top: (top + spare / 4).min(MAX_FINITE_EXPONENT), levels })
+        let top = (top + spare / 4).min(MAX_FINITE_EXPONENT);
+        Ok(Window { top, levels, zeros: self.sampled_zero })
     }
 }
 
 impl Window {
+    pub(super) fn with_zeros(self) -> Self {
+        Self { zeros: true, ..self }
+    }
+
     #[inline(always)]
     pub(super) fn exponent(self, level: usize) -> u32 {
         self.top.saturating_sub(level as u32 * LEVEL_BITS).max(1)

@@ -46,10 +46,16 @@ pub(crate) trait ExactSimd: Simd<f64> {
     const BOUNDS_TERMS: bool = false;
 
     /// Takes two vectors of terms into the least and the greatest so far, which are unsigned lanes of
-    /// 32 bits. A term's lane holds the top bits of its magnitude: of the number before it for the
-    /// least, and rounded up for the greatest. Zeros count for neither, and some NaNs may not.
+    /// 32 bits that hold the top bits of a magnitude.
+    ///
+    /// It costs more to `SKIP_ZEROS`. The least is then that of the numbers just below the terms, the
+    /// greatest is rounded up, and some NaNs are skipped too.
     #[inline(always)]
-    fn bound(self, _extremes: &mut [Self::Vector; 2], _terms: [Self::Vector; 2]) {
+    fn bound<const SKIP_ZEROS: bool>(
+        self,
+        _extremes: &mut [Self::Vector; 2],
+        _: [Self::Vector; 2],
+    ) {
         unreachable!("this instruction set watches its sums")
     }
 

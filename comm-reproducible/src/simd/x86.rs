@@ -140,15 +140,19 @@ impl ExactSimd for Avx2 {
     const BOUNDS_TERMS: bool = true;
 
     #[inline(always)]
-    fn bound(self, [least, greatest]: &mut [__m256d; 2], terms: [__m256d; 2]) {
+    fn bound<const SKIP_ZEROS: bool>(
+        self,
+        [least, greatest]: &mut [__m256d; 2],
+        terms: [__m256d; 2],
+    ) {
         // SAFETY: `self` proves that the processor has the instructions; none touches memory.
         unsafe {
-            let [a, b] = bytemuck::cast(terms);
-            let a = _mm256_castsi256_ps(_mm256_sub_epi64(a, _mm256_set1_epi64x(1)));
-            let b = _mm256_castsi256_ps(_mm256_sub_epi64(b, _mm256_set1_epi64x(1)));
+            let ([a, b], step) = (bytemuck::cast(terms), _mm256_set1_epi64x(SKIP_ZEROS.into()));
+            let a = _mm256_castsi256_ps(_mm256_sub_epi64(a, step));
+            let b = _mm256_castsi256_ps(_mm256_sub_epi64(b, step));
             let high_halves = _mm256_castps_si256(_mm256_shuffle_ps::<0xDD>(a, b));
             let below = _mm256_add_epi32(high_halves, high_halves);
-            let above = _mm256_add_epi32(below, _mm256_set1_epi32(2));
+            let above = _mm256_add_epi32(below, _mm256_set1_epi32(2 * i32::from(SKIP_ZEROS)));
             *least = _mm256_castsi256_pd(_mm256_min_epu32(_mm256_castpd_si256(*least), below));
             *greatest =
                 _mm256_castsi256_pd(_mm256_max_epu32(_mm256_castpd_si256(*greatest), above));

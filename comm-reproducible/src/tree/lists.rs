@@ -78,12 +78,12 @@ fn combine<T: Copy>(list: &mut Vec<T>, pairs: &[[Slot; 2]], op: &impl Fn(T, T) -
         return;
     }
     in_default_mode(|| {
-        // In a local variable, the length stays in a register.
-        let mut values = std::mem::take(list);
-        for &[left, right] in pairs {
-            values.push(op(values[left as usize], values[right as usize]));
+        let first = list.len();
+        list.resize(first + pairs.len(), list[0]);
+        let values = &mut list[..];
+        for (slot, &[left, right]) in (first..).zip(pairs) {
+            values[slot] = op(values[left as usize], values[right as usize]);
         }
-        *list = values;
     });
 }
 
