@@ -45,19 +45,26 @@ impl<T: Float> Tally<T> for Levels {
 }
 
 impl Levels {
+    #[inline(always)]
     fn new(top: u16) -> Self {
-        Self { origins: exponents(top).map(origin), sums: [0; 2], moved: 0, lost: 0 }
+        let [first, second] = exponents(top);
+        Self { origins: [origin(first), origin(second)], sums: [0; 2], moved: 0, lost: 0 }
     }
 
     /// Each level's sum of `count` terms in units of its last place, if nothing was rounded away.
+    #[inline(always)]
     fn distances(self, count: usize) -> Option<[i64; 2]> {
         // A loss of the sign alone is the difference between two zeros.
         let exact = self.moved >> 52 == 0 && self.lost << 1 == 0;
-        let origins = self.origins.map(|origin| origin.to_bits().wrapping_mul(count as u64));
-        exact.then(|| [0, 1].map(|level| self.sums[level].wrapping_sub(origins[level]) as i64))
+        let distance = |level: usize| {
+            let origins = self.origins[level].to_bits().wrapping_mul(count as u64);
+            self.sums[level].wrapping_sub(origins) as i64
+        };
+        exact.then(|| [distance(0), distance(1)])
     }
 }
 
+#[inline(always)]
 fn exponents(top: u16) -> [u32; 2] {
     [top.into(), u32::from(top).saturating_sub(LEVEL_BITS).max(1)]
 }
@@ -107,6 +114,7 @@ impl<T: Float> Consumer<T> for StreamAdder<'_> {
         &mut self.levels
     }
 
+    #[inline]
     fn consume(&mut self, terms: &[T]) {
         if let Some(distances) = self.levels.distances(terms.len()) {
             self.distances.iter_mut().zip(distances).for_each(|(sum, new)| *sum += i128::from(new));
