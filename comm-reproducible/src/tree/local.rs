@@ -20,7 +20,7 @@ use crate::terms::Sink;
 /// How far the stack can rise above its final height: by one value per level of the tree.
 pub(super) const STACK_SLACK: usize = 64;
 
-pub(super) struct Local<'a, T, O> {
+pub(super) struct TreeSink<'a, T, O> {
     pub(super) ranges: &'a [Range<u64>],
     pub(super) len: usize,
     pub(super) op: &'a O,
@@ -31,7 +31,7 @@ pub(super) struct Local<'a, T, O> {
     pub(super) wave: &'a mut Vec<T>,
 }
 
-impl<T: Copy + Send + Sync, O: Operation<T>> Sink<T> for Local<'_, T, O> {
+impl<T: Copy + Send + Sync, O: Operation<T>> Sink<T> for TreeSink<'_, T, O> {
     fn take<S: TermSlice<T>>(mut self, slices: impl Iterator<Item = S>) -> Result<()> {
         in_default_mode(|| {
             #[cfg(feature = "rayon")]
@@ -55,7 +55,7 @@ impl<T: Copy + Send + Sync, O: Operation<T>> Sink<T> for Local<'_, T, O> {
 }
 
 struct StreamReducer<'a, T, O> {
-    sink: Local<'a, T, O>,
+    sink: TreeSink<'a, T, O>,
     cursor: Cursor<'a>,
     tally: (),
 }
@@ -79,7 +79,7 @@ impl<T: Copy + Send + Sync, O: Operation<T>> Consumer<T> for StreamReducer<'_, T
     }
 }
 
-impl<T: Copy + Send, O: Operation<T>> Local<'_, T, O> {
+impl<T: Copy + Send, O: Operation<T>> TreeSink<'_, T, O> {
     #[inline(always)]
     fn reduce(&mut self, terms: impl TermSlice<T>, mut place: Position) {
         let (op, stack) = (self.op, &mut *self.stack);

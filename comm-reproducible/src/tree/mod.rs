@@ -20,7 +20,7 @@ use crate::round::{DEFAULT_CAPACITY, Round, check_capacity};
 use crate::simd::Backend;
 use crate::{IndexMap, Rows, Summand, Terms};
 use lists::{Lists, Merging};
-use local::Local;
+use local::TreeSink;
 use operation::Operation;
 
 /// Reduces a distributed array in a fixed order, so that the result depends on the global array
@@ -190,7 +190,7 @@ impl<T: Element, O: Operation<T>> Plan<T, O> for TreeReduce<T> {
     #[inline]
     fn push<Form>(&mut self, op: &O, terms: impl Terms<T, Form>) -> Result<()> {
         let fill = |stack: &mut Vec<T>| {
-            terms.feed(Local {
+            terms.feed(TreeSink {
                 ranges: self.map.layout.ranges(self.round.comm.rank()),
                 len: self.local_len,
                 op,

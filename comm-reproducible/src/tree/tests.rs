@@ -22,7 +22,7 @@ fn reduce_locally(layout: &Layout, nodes: &NodeMap, position: usize) -> Lists<u6
     let values: Vec<u64> = ranges.iter().cloned().flatten().collect();
     let mut lists = Lists::new(schedule(layout, nodes, position).unwrap(), 1, 0).unwrap();
     let fill = |stack: &mut Vec<u64>| {
-        values.chunks(position % 40 + 1).feed(Local {
+        values.chunks(position % 40 + 1).feed(TreeSink {
             ranges,
             len: values.len(),
             op: &scramble,

@@ -150,7 +150,7 @@ fn single_precision_is_rounded_only_once() {
 }
 
 #[test]
-fn the_largest_significands_overflow_no_slice_or_digit() {
+fn the_largest_significands_overflow_no_level_or_digit() {
     for exponent in (0..2047).step_by(7).chain(2030..2047) {
         let term = f64::from_bits(exponent << 52 | ((1 << 52) - 1));
         let (mut one_by_one, mut in_bulk) = (Accumulator::new(), Accumulator::new());
