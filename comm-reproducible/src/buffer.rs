@@ -36,6 +36,7 @@ pub trait Consumer<T> {
 }
 
 /// Work on each term that is done in the loop that computes it.
+#[allow(unreachable_pub, reason = "Rust 1.89 overlooks its use as a bound in `Consumer`")]
 pub trait Tally<T>: Copy {
     fn count(&mut self, term: T);
 }

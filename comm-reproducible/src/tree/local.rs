@@ -85,7 +85,7 @@ impl<T: Copy + Send, O: Operation<T>> TreeSink<'_, T, O> {
         let (op, stack) = (self.op, &mut *self.stack);
         // The blocks that open a range have no siblings to join. A tile's rows usually do that.
         let (opens, end) = (place.next == place.start, place.next + terms.len() as u64);
-        op.reduce_blocks(self.engine.backend, terms, place.next, |value| {
+        op.blocks(self.engine.backend, terms, place.next, |value| {
             if opens {
                 stack.push(value);
             } else {
@@ -146,7 +146,7 @@ fn reduce_block<T, S: TermSlice<T>>(
         return op.combine(reduce_block(op, backend, left), reduce_block(op, backend, right));
     }
     let mut root = None;
-    op.reduce_blocks(backend, block, 0, |value| root = Some(value));
+    op.blocks(backend, block, 0, |value| root = Some(value));
     root.expect("a block is not empty")
 }
 

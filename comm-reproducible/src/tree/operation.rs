@@ -16,13 +16,7 @@ pub trait Operation<T>: Sync {
     fn combine(&self, left: T, right: T) -> T;
 
     /// As [`kernel::reduce_blocks`].
-    fn reduce_blocks(
-        &self,
-        backend: Backend,
-        terms: impl TermSlice<T>,
-        first: u64,
-        emit: impl FnMut(T),
-    );
+    fn blocks(&self, backend: Backend, terms: impl TermSlice<T>, first: u64, emit: impl FnMut(T));
 
     /// The result, given the root of the tree if the array is not empty.
     fn result(root: Option<T>) -> Option<T>;
@@ -38,13 +32,7 @@ impl<T: Summand> Operation<T> for Sum {
     }
 
     #[inline(always)]
-    fn reduce_blocks(
-        &self,
-        backend: Backend,
-        terms: impl TermSlice<T>,
-        first: u64,
-        emit: impl FnMut(T),
-    ) {
+    fn blocks(&self, backend: Backend, terms: impl TermSlice<T>, first: u64, emit: impl FnMut(T)) {
         T::sum_blocks(backend, terms, first, emit);
     }
 
@@ -63,7 +51,7 @@ impl<T, F: Fn(T, T) -> T + Sync> Operation<T> for F {
     }
 
     #[inline(always)]
-    fn reduce_blocks(&self, _: Backend, terms: impl TermSlice<T>, first: u64, emit: impl FnMut(T)) {
+    fn blocks(&self, _: Backend, terms: impl TermSlice<T>, first: u64, emit: impl FnMut(T)) {
         kernel::reduce_blocks(terms, first, self, emit);
     }
 
