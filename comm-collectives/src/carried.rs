@@ -146,24 +146,21 @@ pub(crate) fn join<T: Element, L, R>(
     Ok(finish(local, elements(&joining.bytes[..joining.len])?))
 }
 
-/// [`join`] in rank order, where the call implies that all ranks bring equally many elements.
-pub(crate) fn gather<T: Element, L, R>(
+/// Passes `finish` what [`join`] gave, in rank order. All ranks brought equally many elements.
+#[inline]
+pub(crate) fn in_rank_order<T: Element, R>(
     comm: &Communicator,
-    call: &Call<'_>,
-    local: Result<L>,
-    ours: &[T],
-    finish: impl FnOnce(L, &[T]) -> R,
-) -> Result<R> {
-    join(comm, call, local, ours, |local, by_node| {
-        let (nodes, count) = (&placement(comm).nodes, ours.len());
-        if !nodes.is_interleaved() || count == 0 {
-            return finish(local, by_node);
-        }
-        let mut room = Room::new();
-        let by_rank = room.hold(by_node);
-        for (&rank, theirs) in nodes.ranks().iter().zip(by_node.chunks(count)) {
-            by_rank[rank * count..][..count].copy_from_slice(theirs);
-        }
-        finish(local, by_rank)
-    })
+    by_node: &[T],
+    finish: impl FnOnce(&[T]) -> R,
+) -> R {
+    let nodes = &placement(comm).nodes;
+    if !nodes.is_interleaved() || by_node.is_empty() {
+        return finish(by_node);
+    }
+    let (mut room, count) = (Room::new(), by_node.len() / comm.size());
+    let by_rank = room.hold(by_node);
+    for (&rank, theirs) in nodes.ranks().iter().zip(by_node.chunks(count)) {
+        by_rank[rank * count..][..count].copy_from_slice(theirs);
+    }
+    finish(by_rank)
 }

@@ -51,8 +51,8 @@ fn run<T: Element>(
         (input.clone().unwrap_or_default(), input.and(check_rank(comm, receivers.start)));
     let target = checked.and_then(|()| target(output, receives.then_some(len)));
     if carried::fits::<T>(1, len) {
-        return carried::gather(comm, &call, target, ours, |target, all| {
-            receives.then(|| target.copy(all))
+        return carried::join(comm, &call, target, ours, |target, all| {
+            receives.then(|| carried::in_rank_order(comm, all, |all| target.copy(all)))
         });
     }
     let target = agree(comm, &call, target)?;
