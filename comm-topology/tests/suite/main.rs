@@ -1,5 +1,6 @@
 //! The integration tests of `comm-topology`.
 
+mod assembly;
 mod cartesian;
 mod decomposition;
 mod ghosts;
