@@ -22,6 +22,10 @@ use crate::{Boundary, Side};
 /// The most spans and boxes that one rank may look at while it builds its schedule.
 const MAX_PIECES: usize = 1 << 20;
 
+/// With more ends of rows than this, little of them is still cached when they are unpacked, and
+/// memory is faster forwards.
+const MOST_ENDS: usize = 1 << 13;
+
 /// The ghosts that every tile has.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Padding<const D: usize> {
@@ -114,8 +118,8 @@ impl Schedule {
 /// Has the ends of rows visited from the last row to the first. Unpacking then begins where packing
 /// stopped, on the pages that the processor still has translations for.
 fn walk_ends_backwards(part: &mut Part) {
-    let ends = part.blocks.iter_mut().filter(|block| block.run <= SHORT_RUN);
-    ends.for_each(|block| block.turn(false));
+    let suits = |block: &Block| block.run <= SHORT_RUN && block.cells() / block.run <= MOST_ENDS;
+    part.blocks.iter_mut().filter(|block| suits(block)).for_each(|block| block.turn(false));
 }
 
 /// Visits every box of ghosts that begins with the spans in `chosen` and has one from each of `axes`.

@@ -279,14 +279,29 @@ impl Mover {
                 // First, so that a short send is cleared away while the answer is still under way.
                 let flushed = channel.try_flush()?;
                 if *awaited && !(ordered && unread) {
-                    *awaited =
-                        channel.try_receive(|bytes| take(route, *in_place, bytes))?.is_none();
+                    let is_shared = channel.is_shared();
+                    let read = |bytes: &[u8]| {
+                        if is_shared {
+                            fetch(bytes);
+                        }
+                        take(route, *in_place, bytes);
+                    };
+                    *awaited = channel.try_receive(read)?.is_none();
                     unread |= *awaited;
                 }
                 late = late.or((*awaited || !flushed).then(|| channel.peer()));
             }
             Ok(late.map_or(Status::Done, Status::Waiting))
         })
+    }
+}
+
+/// Asks for all cache lines of a short message at once. Unpacking the ends of rows would wait for each
+/// in turn to come from the sender's core.
+#[inline]
+fn fetch(message: &[u8]) {
+    if message.len() <= 4 << 10 {
+        std::hint::black_box(message.iter().step_by(64).fold(0, |seen, byte| seen | byte));
     }
 }
 
