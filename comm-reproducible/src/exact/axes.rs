@@ -7,10 +7,9 @@ use comm_core::internal::{Call, Site, error};
 use comm_core::{ErrorKind, Result};
 
 use super::elementwise::Source;
-use super::short_sum::add_to_cell;
+use super::short_sum::ShortSums;
 use super::{ExactSum, SumArray};
 use crate::runs::for_each_run;
-use crate::simd::Backend;
 use crate::{Float, Terms};
 
 impl<T: Float> ExactSum<T> {
@@ -54,8 +53,8 @@ impl<T: Float> ExactSum<T> {
                 array = SumArray::try_new(sums.len())?;
             }
             array.clear_first(sums.len());
-            let backend = self.engine.backend;
-            for_each_run(terms, backend, &mut |run| walk.add(backend, run, &mut array))?;
+            let (backend, short) = (self.engine.backend, &mut ShortSums::new(self.engine.backend));
+            for_each_run(terms, backend, &mut |run| walk.add(short, run, &mut array))?;
             walk.check_count(&tile)
         });
         // The axes may come in any order.
@@ -119,7 +118,7 @@ impl<const D: usize> Walk<D> {
     }
 
     /// Terms beyond the tile's are only counted.
-    fn add<T: Float>(&mut self, backend: Backend, run: &[T], array: &mut SumArray<T>) {
+    fn add<T: Float>(&mut self, short: &mut ShortSums, run: &[T], array: &mut SumArray<T>) {
         let mut rest = &run[..run.len().min(self.expected.saturating_sub(self.given))];
         self.given += run.len();
         while !rest.is_empty() {
@@ -127,7 +126,7 @@ impl<const D: usize> Walk<D> {
             let part;
             (part, rest) = rest.split_at(rest.len().min(count - turn));
             if stride == 0 {
-                add_to_cell(backend, array, self.cell, part);
+                short.add(array, self.cell, part);
             } else {
                 array.add_row(self.cell + turn, part);
             }

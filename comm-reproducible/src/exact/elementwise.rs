@@ -305,23 +305,28 @@ impl<T: Float> ExactSum<T> {
         self.all_reduce(job.call, wires)?;
         let zero = if matches!(source, Source::Values) { -0.0 } else { 0.0 };
         let any_unfit = backend.enter_with(
-            &mut job.sums[cells.clone()],
             &*wires,
+            (),
             #[inline(always)]
-            move |sums, wires| {
-                let mut any_unfit = false;
-                for (sum, wire) in sums.iter_mut().zip(wires) {
-                    let rounded = wire.round::<T>(zero);
-                    // An unfit cell keeps its value, which may be this rank's term.
-                    *sum = std::hint::select_unpredictable(rounded.is_nan(), *sum, rounded);
-                    any_unfit |= rounded.is_nan();
-                }
-                any_unfit
-            },
+            |wires, ()| wires.iter().fold(false, |any, wire| any | wire.is_unfit()),
         );
         unfit.clear();
         if any_unfit {
-            unfit.extend(cells.zip(wires).filter(|(_, wire)| wire.is_unfit()).map(|it| it.0));
+            let numbered = cells.clone().zip(&*wires);
+            unfit.extend(numbered.filter(|(_, wire)| wire.is_unfit()).map(|(cell, _)| cell));
+        }
+        // An unfit cell keeps its value, which may be this rank's term.
+        let mut next = cells.start;
+        for &end in unfit.iter().chain([&cells.end]) {
+            backend.enter_with(
+                &mut job.sums[next..end],
+                &wires[next - cells.start..],
+                #[inline(always)]
+                move |sums, wires| {
+                    sums.iter_mut().zip(wires).for_each(|(sum, wire)| *sum = wire.round(zero));
+                },
+            );
+            next = end + 1;
         }
         Ok(())
     }

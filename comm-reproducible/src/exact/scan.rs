@@ -144,6 +144,7 @@ fn scan_stretches<T: Float>(
     sums: &mut [T],
 ) {
     let (mut lanes, stretch) = (starts.map(Running::new), stretch_len(values.len()));
+    let mut rows = [[0.0; LANES]; BLOCK];
     for first in (0..stretch).step_by(BLOCK) {
         let len = BLOCK.min(stretch - first);
         let places: [_; LANES] = std::array::from_fn(|lane| {
@@ -154,10 +155,10 @@ fn scan_stretches<T: Float>(
         let mut outputs = sums.get_disjoint_mut(places).expect("stretches do not overlap");
         let pairs = lanes.each_ref().map(|lane| lane.pair);
         let advanced = backend.enter_with(
-            inputs,
+            &mut rows[..len],
             &mut outputs,
             #[inline(always)]
-            |inputs, outputs| try_advance(pairs, inputs, outputs),
+            |rows, outputs| try_advance(pairs, inputs, rows, outputs),
         );
         for (index, lane) in lanes.iter_mut().enumerate() {
             match advanced[index] {
@@ -177,12 +178,10 @@ fn scan_stretches<T: Float>(
 fn try_advance<T: Float>(
     pairs: [Pair; LANES],
     inputs: [&[T]; LANES],
+    rows: &mut [[f64; LANES]],
     outputs: &mut [&mut [T]; LANES],
 ) -> [Pair; LANES] {
-    let len = inputs[0].len();
     // Transposed, so that the loop in the middle has whole vectors to read and write.
-    let mut rows = [[0.0; LANES]; BLOCK];
-    let rows = &mut rows[..len];
     let [a, b, c, d] = inputs;
     for (row, (((&a, &b), &c), &d)) in rows.iter_mut().zip(a.iter().zip(b).zip(c).zip(d)) {
         *row = [a.into(), b.into(), c.into(), d.into()];

@@ -3,114 +3,122 @@
 //! A running sum that starts at a large bias rounds each term to a fixed grid, and a second one takes
 //! what is left on a finer grid. Numbers on a grid add up without rounding, in any order.
 
+use bytemuck::{Zeroable, cast_slice_mut};
+
 use super::SumArray;
 use crate::Float;
-use crate::simd::Backend;
+use crate::simd::{Backend, ExactSimd, MAX_LANES, dispatch, lanes};
 
-const LANES: usize = 8;
 /// Each doubling of a run takes two bits from the spread that its terms may have.
 const LONGEST: usize = 512;
+/// The bits of a coarse sum that must not change: the sign, the exponent and three more. Each lane
+/// then moves by under a sixteenth of its binade, and so the sum of all lanes is exact too.
+const STEADY_BITS: u32 = 15;
 
 /// Needs the default floating-point mode.
-#[inline]
-pub(super) fn add_to_cell<T: Float>(
+pub(super) struct ShortSums {
     backend: Backend,
-    array: &mut SumArray<T>,
-    cell: usize,
-    terms: &[T],
-) {
-    for run in terms.chunks(LONGEST) {
-        let try_sum = || {
-            backend.enter_with(
-                run,
-                (),
-                #[inline(always)]
-                |run, ()| two_parts(run),
-            )
-        };
-        match (run.len() >= LANES).then(try_sum).flatten() {
-            Some(parts) => array.add_parts(cell, parts),
-            None => run.iter().for_each(|&term| array.add(cell, term)),
+    /// The exponent field of the largest term, when that was last looked for. It affects speed only.
+    top: u64,
+}
+
+impl ShortSums {
+    pub(super) fn new(backend: Backend) -> Self {
+        Self { backend, top: 0 }
+    }
+
+    #[inline]
+    pub(super) fn add<T: Float>(&mut self, array: &mut SumArray<T>, cell: usize, terms: &[T]) {
+        for run in terms.chunks(LONGEST) {
+            let try_sum = || self.two_parts(run).or_else(|| self.measure(run).two_parts(run));
+            match (run.len() >= MAX_LANES).then(try_sum).flatten() {
+                Some([0.0, 0.0]) => array.add(cell, zero_sum(run)),
+                Some(parts) => array.add_parts(cell, parts),
+                None => run.iter().for_each(|&term| array.add(cell, term)),
+            }
         }
     }
+
+    fn measure<T: Float>(&mut self, terms: &[T]) -> &Self {
+        let exponent = |&term: &T| (f64::to_bits(term.into()) << 1 >> 53) as u32;
+        self.top = terms.iter().map(exponent).fold(0, u32::max).into();
+        self
+    }
+
+    #[inline(always)]
+    fn two_parts<T: Float>(&self, terms: &[T]) -> Option<[f64; 2]> {
+        let top = self.top;
+        dispatch!(self.backend, |simd| two_parts(simd, top, terms))
+    }
 }
 
-/// Two doubles whose exact sum is that of the terms, unless these spread too far or are not finite.
-#[inline(always)]
-fn two_parts<T: Float>(terms: &[T]) -> Option<[f64; 2]> {
-    let mut largest = [0.0; LANES];
-    for_each_group(
-        terms,
-        #[inline(always)]
-        |group| (0..LANES).for_each(|lane| largest[lane] = max(largest[lane], group[lane].abs())),
-    );
-    let largest = across(largest, max);
-    if largest == 0.0 {
-        return zeros(terms);
-    }
-    // The sum of the terms is below a quarter of the coarse binade, and so for what they leave.
-    let growth = u64::from(terms.len().next_power_of_two().ilog2()) + 2;
-    let exponent = ((largest.to_bits() >> 52) + 1).max(53) + growth;
-    if exponent > 2046 {
-        return None;
-    }
-    let bias = |exponent: u64| f64::from_bits(exponent << 52 | 1 << 51);
-    let (coarse, fine) = (bias(exponent), bias(exponent - 53 + growth));
-    let (mut high, mut low, mut lost) = ([coarse; LANES], [fine; LANES], [0; LANES]);
-    for_each_group(
-        terms,
-        #[inline(always)]
-        |group| {
-            for lane in 0..LANES {
-                let new_high = high[lane] + group[lane];
-                let left = group[lane] - (new_high - high[lane]);
-                let new_low = low[lane] + left;
-                lost[lane] |= (left - (new_low - low[lane])).to_bits();
-                (high[lane], low[lane]) = (new_high, new_low);
-            }
-        },
-    );
-    for lane in 0..LANES {
-        (high[lane], low[lane]) = (high[lane] - coarse, low[lane] - fine);
-    }
-    let add = |a, b| a + b;
-    (across(lost, |a, b| a | b) << 1 == 0).then(|| [across(high, add), across(low, add)])
+/// What has gone wrong so far, lane by lane.
+struct Grids<S: ExactSimd> {
+    simd: S,
+    /// The bias of the coarse sums.
+    coarse: S::Vector,
+    /// The bits in which a coarse sum has ever differed from its bias.
+    moved: S::Vector,
+    /// Zero, but for the signs, if the fine sums have taken all that was left.
+    lost: S::Vector,
 }
 
-/// The sum of terms that are all zeros, unless a NaN hides among them.
-#[inline(always)]
-fn zeros<T: Float>(terms: &[T]) -> Option<[f64; 2]> {
-    let bits = terms.iter().map(|&term| f64::to_bits(term.into()));
-    let (any, all) = bits.fold((0, u64::MAX), |(any, all), bits| (any | bits, all & bits));
-    (any << 1 == 0).then(|| [f64::from_bits(all), 0.0])
+impl<S: ExactSimd> Grids<S> {
+    #[inline(always)]
+    fn add(&mut self, [high, low]: [S::Vector; 2], terms: S::Vector) -> [S::Vector; 2] {
+        let simd = self.simd;
+        let new_high = simd.add(high, terms);
+        let left = simd.sub(terms, simd.sub_on_multiplier(new_high, high, simd.splat(1.0)));
+        let new_low = simd.add(low, left);
+        self.moved = simd.or_difference(self.moved, new_high, self.coarse);
+        self.lost = simd.or_difference(self.lost, left, simd.sub(new_low, low));
+        [new_high, new_low]
+    }
 }
 
-/// The last group is filled up with zeros.
+/// Two doubles whose exact sum is that of the terms, unless these do not fit the grids.
 #[inline(always)]
-fn for_each_group<T: Float>(terms: &[T], mut visit: impl FnMut([f64; LANES])) {
-    let (groups, rest) = terms.as_chunks::<LANES>();
-    for group in groups {
-        let mut wide = [0.0; LANES];
-        (0..LANES).for_each(|lane| wide[lane] = group[lane].into());
-        visit(wide);
+fn two_parts<S: ExactSimd, T: Float>(simd: S, top: u64, terms: &[T]) -> Option<[f64; 2]> {
+    let growth = u64::from(terms.len().next_power_of_two().ilog2());
+    let exponent = (top.max(52) + growth + 5).min(2046);
+    let coarse = simd.splat(f64::from_bits(exponent << 52 | 0b1001 << 48));
+    // What the terms leave adds up to at most a quarter of this binade.
+    let fine = simd.splat(f64::from_bits((exponent - 51 + growth) << 52 | 1 << 51));
+    let mut grids = Grids { simd, coarse, moved: simd.splat(0.0), lost: simd.splat(0.0) };
+    let [mut even, mut odd] = [[coarse, fine]; 2];
+    let couples = terms.chunks_exact(2 * S::LANES);
+    let mut rest = couples.remainder();
+    for couple in couples {
+        even = grids.add(even, load::<S, T>(couple));
+        odd = grids.add(odd, load::<S, T>(&couple[S::LANES..]));
+    }
+    if let Some(vector) = rest.split_off(..S::LANES) {
+        even = grids.add(even, load::<S, T>(vector));
     }
     if !rest.is_empty() {
-        let mut wide = [0.0; LANES];
-        (0..LANES).for_each(|lane| wide[lane] = rest.get(lane).map_or(0.0, |&term| term.into()));
-        visit(wide);
+        odd = grids
+            .add(odd, simd.keep_last(rest.len(), load::<S, T>(&terms[terms.len() - S::LANES..])));
     }
+    let any = |bits: &S::Vector| lanes::<_, u64>(bits).iter().fold(0, |any, lane| any | lane);
+    if any(&grids.moved) >> (u64::BITS - STEADY_BITS) | any(&grids.lost) << 1 != 0 {
+        return None;
+    }
+    let high = simd.add(simd.sub(even[0], coarse), simd.sub(odd[0], coarse));
+    let low = simd.add(simd.sub(even[1], fine), simd.sub(odd[1], fine));
+    Some([lanes::<_, f64>(&high).iter().sum(), lanes::<_, f64>(&low).iter().sum()])
 }
 
-/// Ignores a NaN in `b`, as one instruction does.
 #[inline(always)]
-fn max(a: f64, b: f64) -> f64 {
-    if b > a { b } else { a }
+fn load<S: ExactSimd, T: Float>(terms: &[T]) -> S::Vector {
+    let (mut vector, terms) = (S::Vector::zeroed(), &terms[..S::LANES]);
+    let lanes: &mut [f64] = cast_slice_mut(std::slice::from_mut(&mut vector));
+    for index in 0..S::LANES {
+        lanes[index] = terms[index].into();
+    }
+    vector
 }
 
-#[inline(always)]
-fn across<A: Copy>(mut lanes: [A; LANES], combine: impl Fn(A, A) -> A) -> A {
-    for half in [4, 2, 1] {
-        (0..half).for_each(|lane| lanes[lane] = combine(lanes[lane], lanes[lane + half]));
-    }
-    lanes[0]
+/// The sum of terms that add up to zero.
+fn zero_sum<T: Float>(terms: &[T]) -> T {
+    if terms.iter().all(|term| term.is_sign_negative()) { T::neg_zero() } else { T::zero() }
 }

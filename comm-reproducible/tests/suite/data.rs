@@ -135,7 +135,9 @@ pub(crate) fn exact_sum<T: Real>(values: &[T]) -> T {
         (BigInt::from(significand) * sign) << (exponent + 1075)
     };
     let total: BigInt = values.iter().map(scaled).sum();
-    format!("{}e-1075", total * BigInt::from(5).pow(1075)).parse().unwrap()
+    let places = 1075 - total.trailing_zeros().unwrap_or(0).min(1075) as u32;
+    let digits = (total >> (1075 - places)) * BigInt::from(5).pow(places);
+    format!("{digits}e-{places}").parse().unwrap()
 }
 
 #[track_caller]

@@ -1,7 +1,7 @@
 //! Adds to a run of cells, a group at a time. A group with any trouble is done again cell by cell.
 
 use super::{SumArray, is_coarse};
-use crate::exact::pair::{Pair, is_exact, is_negative_zero};
+use crate::exact::pair::Pair;
 use crate::float_mode::in_default_mode;
 use crate::{Float, with_wide_vectors};
 
@@ -19,22 +19,20 @@ impl<T: Float> SumArray<T> {
     #[inline(always)]
     #[track_caller]
     pub fn add_row(&mut self, first: usize, terms: &[T]) {
-        if first > self.len() || terms.len() > self.len() - first {
+        if first >= (self.len() + 1).saturating_sub(terms.len()) {
             refuse_row(first, terms.len(), self.len());
         }
         if terms.len() >= LONG_ROW {
-            self.add_long_row(first, terms);
-        } else {
-            self.add_short_row(first, terms);
+            return self.add_long_row(first, terms);
         }
-    }
-
-    #[inline(always)]
-    fn add_short_row(&mut self, first: usize, terms: &[T]) {
         let (couples, last) = terms.as_chunks();
         for (index, &[left, right]) in couples.iter().enumerate() {
             let (cell, couple) = (first + 2 * index, [left.widened(), right.widened()]);
-            let (sums, excesses) = (group(&mut self.sums, cell), group(&mut self.excesses, cell));
+            // SAFETY: the row has been checked, and the two vectors are equally long.
+            let (sums, excesses) = unsafe {
+                let (sums, excesses) = (self.sums.as_mut_ptr(), self.excesses.as_mut_ptr());
+                (&mut *sums.add(cell).cast(), &mut *excesses.add(cell).cast())
+            };
             if !try_add::<T, 2>(sums, excesses, couple) {
                 self.add_unfit(cell, couple[0]);
                 self.add_unfit(cell + 1, couple[1]);
@@ -84,11 +82,6 @@ fn refuse_row(first: usize, terms: usize, len: usize) -> ! {
     panic!("a row of {terms} terms from cell {first} on does not fit an array of {len} sums")
 }
 
-#[inline(always)]
-fn group<const N: usize>(halves: &mut [f64], first: usize) -> &mut [f64; N] {
-    halves[first..].first_chunk_mut().expect("the row has been checked")
-}
-
 /// Stops at the first group that is short or has trouble, and returns how many terms it added.
 #[inline(always)]
 fn add_groups<T: Float>(sums: &mut [f64], excesses: &mut [f64], terms: &[T]) -> usize {
@@ -131,15 +124,18 @@ fn try_add<T: Float, const N: usize>(
 /// The same, if the excesses can stay as they are. A double has room for most sums of `f32`.
 #[inline(always)]
 fn try_add_to_sums(sums: &mut [f64; GROUP], terms: [f64; GROUP]) -> bool {
-    let (mut new, mut fit) = (*sums, true);
+    let (mut new, mut trouble) = (*sums, 0);
     for lane in 0..GROUP {
-        new[lane] += terms[lane];
-        fit &= is_exact(sums[lane], terms[lane], new[lane]) & !is_negative_zero(new[lane]);
+        let (sum, term) = (sums[lane], terms[lane]);
+        new[lane] = sum + term;
+        // An exact sum gives each operand back. A term of `-0.0` does not, and must mark the excess.
+        trouble |= (new[lane] - sum).to_bits() ^ term.to_bits();
+        trouble |= ((new[lane] - term).to_bits() ^ sum.to_bits()) << 1;
     }
-    if fit {
+    if trouble == 0 {
         *sums = new;
     }
-    fit
+    trouble == 0
 }
 
 /// As [`add_groups`], for the halves of other pairs.
