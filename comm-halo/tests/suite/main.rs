@@ -10,6 +10,7 @@ mod oracle;
 mod overlap;
 mod planes;
 mod regions;
+mod sums;
 mod window;
 
 use comm_core::testing::CountingAllocator;

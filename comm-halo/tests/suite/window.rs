@@ -9,7 +9,7 @@ use crate::oracle::{self, Case};
 pub(crate) const TRANSPORTS: [Transport; 2] = [Transport::Packed, Transport::Datatypes];
 
 /// The plan of `case`, with its constants converted to the element type.
-fn builder<E: Copy, const D: usize>(
+pub(crate) fn builder<E: Copy, const D: usize>(
     tiles: &Decomposition<D>,
     case: &Case<D>,
     convert: impl Fn(u64) -> E,
