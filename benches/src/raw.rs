@@ -19,32 +19,54 @@ fn check(code: c_int) {
     assert_eq!(code, 0, "MPI reported an error");
 }
 
+/// `f32` or `f64`.
+pub trait Real: Pod {
+    /// MPI's name for the type.
+    fn datatype() -> ffi::MPI_Datatype;
+}
+
+impl Real for f32 {
+    #[inline]
+    fn datatype() -> ffi::MPI_Datatype {
+        // SAFETY: a constant of the MPI library.
+        unsafe { ffi::RSMPI_FLOAT }
+    }
+}
+
+impl Real for f64 {
+    #[inline]
+    fn datatype() -> ffi::MPI_Datatype {
+        // SAFETY: a constant of the MPI library.
+        unsafe { ffi::RSMPI_DOUBLE }
+    }
+}
+
 #[inline]
-fn reduce(world: &Communicator, input: &[f64], output: &mut [f64], op: ffi::MPI_Op) {
+fn reduce<T: Real>(world: &Communicator, input: &[T], output: &mut [T], op: ffi::MPI_Op) {
     assert_eq!(input.len(), output.len());
     let (from, to, len) = (input.as_ptr().cast(), output.as_mut_ptr().cast(), count(input.len()));
-    // SAFETY: both slices hold `len` doubles, and the call blocks until it is done with them.
-    check(unsafe { ffi::MPI_Allreduce(from, to, len, ffi::RSMPI_DOUBLE, op, world.as_raw()) });
+    // SAFETY: both slices hold `len` values, and the call blocks until it is done with them.
+    check(unsafe { ffi::MPI_Allreduce(from, to, len, T::datatype(), op, world.as_raw()) });
 }
 
 /// `MPI_Allreduce` with `MPI_SUM`.
 #[inline]
-pub fn all_reduce(world: &Communicator, input: &[f64], output: &mut [f64]) {
+pub fn all_reduce<T: Real>(world: &Communicator, input: &[T], output: &mut [T]) {
     // SAFETY: a constant of the MPI library.
     reduce(world, input, output, unsafe { ffi::RSMPI_SUM });
 }
 
 /// `MPI_Allreduce` with `MPI_SUM` and `MPI_IN_PLACE`.
 #[inline]
-pub fn all_reduce_in_place(world: &Communicator, data: &mut [f64]) {
+pub fn all_reduce_in_place<T: Real>(world: &Communicator, data: &mut [T]) {
     // The bindings lack the constant. MPICH's value is also that of all its derivatives.
     static IN_PLACE: LazyLock<usize> =
         LazyLock::new(|| if comm_core::vendor() == Vendor::OpenMpi { 1 } else { usize::MAX });
     let (from, to) = (ptr::without_provenance(*IN_PLACE), data.as_mut_ptr().cast());
     let len = count(data.len());
-    // SAFETY: `data` holds `len` doubles, and MPI does not read through the marker.
+    // SAFETY: `data` holds `len` values, and MPI does not read through the marker.
     check(unsafe {
-        ffi::MPI_Allreduce(from, to, len, ffi::RSMPI_DOUBLE, ffi::RSMPI_SUM, world.as_raw())
+        ffi::MPI_Allreduce(from, to, len, T::datatype(), ffi::RSMPI_SUM, world.as_raw())
     });
 }
 
@@ -62,6 +84,15 @@ pub fn max(world: &Communicator, value: f64) -> f64 {
     // SAFETY: a constant of the MPI library.
     reduce(world, &[value], &mut largest, unsafe { ffi::RSMPI_MAX });
     largest[0]
+}
+
+/// `MPI_Exscan` of one value with `MPI_SUM`, and 0 on rank 0.
+pub fn exclusive_scan(world: &Communicator, value: f64) -> f64 {
+    let mut sum = 0.0;
+    let (from, to) = ((&raw const value).cast(), (&raw mut sum).cast());
+    // SAFETY: each pointer is to one double, and the call blocks until it is done with them.
+    check(unsafe { ffi::MPI_Exscan(from, to, 1, f64::datatype(), ffi::RSMPI_SUM, world.as_raw()) });
+    if world.rank() == 0 { 0.0 } else { sum }
 }
 
 /// `MPI_Barrier`.

@@ -1,6 +1,8 @@
 //! The benchmarks, one file for each subject.
 
+mod bins;
 mod collectives;
+mod deposit;
 mod ghosts;
 mod growth;
 mod halo;
@@ -15,6 +17,8 @@ use crate::Suite;
 pub fn all() -> Suite {
     let mut suite = Suite::default();
     reproducible::register(&mut suite);
+    bins::register(&mut suite);
+    deposit::register(&mut suite);
     collectives::register(&mut suite);
     messages::register(&mut suite);
     halo::register(&mut suite);

@@ -98,7 +98,7 @@ fn hash(index: u64) -> u64 {
 }
 
 /// Uniform between -20 and 0, like log-likelihoods.
-fn uniform(index: u64) -> f64 {
+pub(super) fn uniform(index: u64) -> f64 {
     -20.0 * (hash(index) >> 11) as f64 / (1u64 << 53) as f64
 }
 
