@@ -3,28 +3,32 @@
 //! A running sum that starts at a large bias rounds each term to a fixed grid, and a second one takes
 //! what is left on a finer grid. Numbers on a grid add up without rounding, in any order.
 
-use bytemuck::{Zeroable, cast_slice_mut};
+use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 
 use super::SumArray;
 use crate::Float;
-use crate::simd::{Backend, ExactSimd, MAX_LANES, dispatch, lanes};
+use crate::simd::{Backend, ExactSimd, Load, MAX_LANES, dispatch, lanes};
 
 /// Each doubling of a run takes two bits from the spread that its terms may have.
 const LONGEST: usize = 512;
 /// The bits of a coarse sum that must not change: the sign, the exponent and three more. Each lane
 /// then moves by under a sixteenth of its binade, and so the sum of all lanes is exact too.
 const STEADY_BITS: u32 = 15;
+/// How far ahead to prefetch, in bytes. The work between two rows would let the memory idle.
+const AHEAD: usize = 2048;
 
 /// Needs the default floating-point mode.
 pub(super) struct ShortSums {
     backend: Backend,
     /// The exponent field of the largest term, when that was last looked for. It affects speed only.
     top: u64,
+    /// Hidden from the compiler, which would move what it multiplies back to the adders.
+    one: f64,
 }
 
 impl ShortSums {
     pub(super) fn new(backend: Backend) -> Self {
-        Self { backend, top: 0 }
+        Self { backend, top: 0, one: std::hint::black_box(1.0) }
     }
 
     #[inline]
@@ -47,14 +51,14 @@ impl ShortSums {
 
     #[inline(always)]
     fn two_parts<T: Float>(&self, terms: &[T]) -> Option<[f64; 2]> {
-        let top = self.top;
-        dispatch!(self.backend, |simd| two_parts(simd, top, terms))
+        dispatch!(self.backend, |simd| two_parts(simd, self, terms))
     }
 }
 
 /// What has gone wrong so far, lane by lane.
 struct Grids<S: ExactSimd> {
     simd: S,
+    one: S::Vector,
     /// The bias of the coarse sums.
     coarse: S::Vector,
     /// The bits in which a coarse sum has ever differed from its bias.
@@ -68,27 +72,30 @@ impl<S: ExactSimd> Grids<S> {
     fn add(&mut self, [high, low]: [S::Vector; 2], terms: S::Vector) -> [S::Vector; 2] {
         let simd = self.simd;
         let new_high = simd.add(high, terms);
-        let left = simd.sub(terms, simd.sub_on_multiplier(new_high, high, simd.splat(1.0)));
+        let left = simd.sub(terms, simd.sub_on_multiplier(new_high, high, self.one));
         let new_low = simd.add(low, left);
         self.moved = simd.or_difference(self.moved, new_high, self.coarse);
-        self.lost = simd.or_difference(self.lost, left, simd.sub(new_low, low));
+        self.lost =
+            simd.or_difference(self.lost, left, simd.sub_on_multiplier(new_low, low, self.one));
         [new_high, new_low]
     }
 }
 
 /// Two doubles whose exact sum is that of the terms, unless these do not fit the grids.
 #[inline(always)]
-fn two_parts<S: ExactSimd, T: Float>(simd: S, top: u64, terms: &[T]) -> Option<[f64; 2]> {
+fn two_parts<S: ExactSimd, T: Float>(simd: S, state: &ShortSums, terms: &[T]) -> Option<[f64; 2]> {
     let growth = u64::from(terms.len().next_power_of_two().ilog2());
-    let exponent = (top.max(52) + growth + 5).min(2046);
+    let exponent = (state.top.max(52) + growth + 5).min(2046);
     let coarse = simd.splat(f64::from_bits(exponent << 52 | 0b1001 << 48));
     // What the terms leave adds up to at most a quarter of this binade.
     let fine = simd.splat(f64::from_bits((exponent - 51 + growth) << 52 | 1 << 51));
-    let mut grids = Grids { simd, coarse, moved: simd.splat(0.0), lost: simd.splat(0.0) };
+    let (one, zero) = (simd.splat(state.one), simd.splat(0.0));
+    let mut grids = Grids { simd, one, coarse, moved: zero, lost: zero };
     let [mut even, mut odd] = [[coarse, fine]; 2];
     let couples = terms.chunks_exact(2 * S::LANES);
     let mut rest = couples.remainder();
     for couple in couples {
+        cast_slice::<T, u8>(couple).prefetch(AHEAD);
         even = grids.add(even, load::<S, T>(couple));
         odd = grids.add(odd, load::<S, T>(&couple[S::LANES..]));
     }

@@ -122,7 +122,7 @@ impl<T: Float> SumArray<T> {
 
     /// Adds any double, which must be a multiple of `T`'s least subnormal.
     #[inline]
-    pub(super) fn add_double(&mut self, cell: usize, term: f64) {
+    fn add_double(&mut self, cell: usize, term: f64) {
         match self.pair(cell).plus(term) {
             (pair, true) if is_coarse::<T>(term) => self.set_pair(cell, pair),
             _ => self.add_unfit(cell, term),
@@ -153,9 +153,13 @@ impl<T: Float> SumArray<T> {
         }
     }
 
-    /// Adds two parts of a sum of at least one term, of which the first has the sign of a zero.
+    /// Adds two finite parts of a sum of at least one term, of which the first has the sign of a zero.
     #[inline]
     pub(super) fn add_parts(&mut self, cell: usize, [high, low]: [f64; 2]) {
+        // A `low` of either zero gives a positive excess, which marks the cell as having terms.
+        if self.pair(cell).is_empty() && is_coarse::<T>(high) && is_coarse::<T>(low) {
+            return self.set_pair(cell, Pair { sum: high, excess: 0.0 - low });
+        }
         self.add_double(cell, high);
         if low != 0.0 {
             self.add_double(cell, low);

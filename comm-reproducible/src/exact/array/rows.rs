@@ -3,12 +3,15 @@
 use super::{SumArray, is_coarse};
 use crate::exact::pair::Pair;
 use crate::float_mode::in_default_mode;
+use crate::simd::Load;
 use crate::{Float, with_wide_vectors};
 
 /// The cells of a long row that are checked together.
 const GROUP: usize = 16;
 /// A shorter row is not worth a call.
 const LONG_ROW: usize = 2 * GROUP;
+/// How far ahead to prefetch the terms, in bytes.
+const AHEAD: usize = 1024;
 
 impl<T: Float> SumArray<T> {
     /// Adds each `terms[i]` to cell `first + i`, with SIMD.
@@ -88,6 +91,7 @@ fn add_groups<T: Float>(sums: &mut [f64], excesses: &mut [f64], terms: &[T]) -> 
     let cells = sums.as_chunks_mut().0.iter_mut().zip(excesses.as_chunks_mut().0);
     let mut added = 0;
     for ((sums, excesses), terms) in cells.zip(terms.as_chunks::<GROUP>().0) {
+        bytemuck::cast_slice::<T, u8>(terms).prefetch(AHEAD);
         let mut wide = [0.0; GROUP];
         for lane in 0..GROUP {
             wide[lane] = terms[lane].into();
