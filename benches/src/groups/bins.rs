@@ -100,7 +100,7 @@ fn accumulators(world: &Communicator, race: Race<'_>) {
 }
 
 /// A gradient: each rank adds a few rows, and all ranks get the totals. If the rows are `at_hand`
-/// together, both sides may pass over the sums only once.
+/// together, the baseline may pass over the sums only once.
 fn rows(world: &Communicator, race: Race<'_>, at_hand: bool) {
     let value = |index| uniform(index as u64) as f32;
     let first = world.rank() * ROWS * LONG;
@@ -108,13 +108,10 @@ fn rows(world: &Communicator, race: Race<'_>, at_hand: bool) {
         &from_fn(|row| (0..LONG).map(|i| value(first + row * LONG + i)).collect());
     let expected = columns(world.size() * ROWS, LONG, value);
     let (mut exact, mut array) = (ExactSum::new(world).unwrap(), SumArray::new(LONG));
-    let part = if at_hand { 2048 } else { LONG };
     let mut entries = race
         .ours(vec![0.0; LONG], |sums| {
             array.clear();
-            for first in (0..LONG).step_by(part) {
-                rows.iter().for_each(|row| array.add_row(first, &row[first..][..part]));
-            }
+            rows.iter().for_each(|row| array.add_row(0, row));
             exact.array_totals_into(&array, sums).unwrap();
         })
         .baseline("row by row", |sums| {

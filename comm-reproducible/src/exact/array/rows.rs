@@ -3,13 +3,15 @@
 use super::{SumArray, is_coarse};
 use crate::exact::pair::Pair;
 use crate::float_mode::in_default_mode;
-use crate::simd::Load;
+use crate::simd::{CACHE_LINE, Load};
 use crate::{Float, with_wide_vectors};
 
 /// The cells of a long row that are checked together.
 const GROUP: usize = 16;
 /// A shorter row is not worth a call.
 const LONG_ROW: usize = 2 * GROUP;
+/// A row this long gains from starting its groups at a cache line.
+const VERY_LONG_ROW: usize = 1024;
 /// How far ahead to prefetch the terms, in bytes.
 const AHEAD: usize = 1024;
 
@@ -49,6 +51,11 @@ impl<T: Float> SumArray<T> {
     #[inline(never)]
     fn add_long_row(&mut self, mut cell: usize, mut terms: &[T]) {
         in_default_mode(|| {
+            if terms.len() >= VERY_LONG_ROW {
+                let head = self.sums[cell..].as_ptr().align_offset(CACHE_LINE).min(GROUP);
+                (0..head).for_each(|index| self.add(cell + index, terms[index]));
+                (cell, terms) = (cell + head, &terms[head..]);
+            }
             while !terms.is_empty() {
                 let (sums, excesses) = (&mut self.sums[cell..], &mut self.excesses[cell..]);
                 let added = with_wide_vectors(
