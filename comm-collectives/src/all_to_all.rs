@@ -2,7 +2,10 @@
 
 use std::iter::repeat_n;
 
-use comm_core::internal::{Call, Site, agree, collective, try_copy};
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::memory::try_copy;
+use comm_core::internal::progress::Site;
+use comm_core::internal::sys::collective;
 use comm_core::{Communicator, Element, Result};
 
 use crate::Ragged;

@@ -2,7 +2,10 @@
 
 use std::any::type_name;
 
-use comm_core::internal::{Call, ReceiveBuffer, Site, agree, check_rank, collective, try_copy};
+use comm_core::internal::agreement::{Call, agree, check_rank};
+use comm_core::internal::memory::{ReceiveBuffer, try_copy};
+use comm_core::internal::progress::Site;
+use comm_core::internal::sys::collective;
 use comm_core::{Communicator, Data, Element, Result};
 
 use crate::carried;

@@ -1,10 +1,10 @@
 //! Small payloads that travel in the agreement round itself, and so cost no second round.
 
 use bytemuck::{Pod, Zeroable};
-use comm_core::internal::schedule::Merge;
-use comm_core::internal::{
-    Call, PAYLOAD, Partial, RankOrder, agree_carrying, elements, placement, try_with_capacity,
-};
+use comm_core::internal::agreement::{Call, PAYLOAD, agree_carrying};
+use comm_core::internal::memory::{elements, try_with_capacity};
+use comm_core::internal::plan::schedule::Merge;
+use comm_core::internal::plan::{Partial, RankOrder, placement};
 use comm_core::{Communicator, Element, Result};
 
 use crate::in_order::InOrder;

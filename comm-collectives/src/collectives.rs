@@ -2,8 +2,10 @@
 
 use std::fmt::Display;
 
-use comm_core::internal::reduction::Pattern;
-use comm_core::internal::{Call, Site, Span, agree, error};
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::error;
+use comm_core::internal::progress::{Site, Span};
+use comm_core::internal::sys::reduction::Pattern;
 use comm_core::{Communicator, Data, Element, ErrorKind, Result};
 #[cfg(feature = "serde")]
 use serde::{Serialize, de::DeserializeOwned};

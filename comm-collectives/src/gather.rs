@@ -3,7 +3,10 @@
 use std::iter::repeat_n;
 use std::ops::Range;
 
-use comm_core::internal::{Call, Site, agree, check_rank, collective, try_copy};
+use comm_core::internal::agreement::{Call, agree, check_rank};
+use comm_core::internal::memory::try_copy;
+use comm_core::internal::progress::Site;
+use comm_core::internal::sys::collective;
 use comm_core::{Communicator, Element, Result};
 
 use crate::transfer::{self, Output, bytes, pairwise, target};

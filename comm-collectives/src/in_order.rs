@@ -1,7 +1,8 @@
 //! Reduces slices element by element in rank order, where a node's ranks cannot all be merged.
 
-use comm_core::internal::schedule::{Merge, OrderedSchedule, Slot};
-use comm_core::internal::{Partial, elements};
+use comm_core::internal::memory::elements;
+use comm_core::internal::plan::Partial;
+use comm_core::internal::plan::schedule::{Merge, OrderedSchedule, Slot};
 use comm_core::{Element, Result};
 
 use crate::carried::put;
@@ -47,10 +48,10 @@ impl<T: Element, O: Combine<T> + ?Sized> Partial for InOrder<'_, T, O> {
 
 #[cfg(test)]
 mod tests {
-    use comm_core::internal::schedule::simulation::{
+    use comm_core::internal::plan::schedule::simulation::{
         Cluster, Player, clusters, simulate, small_clusters,
     };
-    use comm_core::internal::schedule::{Grouping, NodeMap};
+    use comm_core::internal::plan::schedule::{Grouping, NodeMap};
 
     use super::*;
 

@@ -1,7 +1,9 @@
 //! Reductions and scans.
 
-use comm_core::internal::reduction::{self, Operation, Pattern};
-use comm_core::internal::{Call, ReceiveBuffer, Span, agree, check_rank, try_copy};
+use comm_core::internal::agreement::{Call, agree, check_rank};
+use comm_core::internal::memory::{ReceiveBuffer, try_copy};
+use comm_core::internal::progress::Span;
+use comm_core::internal::sys::reduction::{self, Operation, Pattern};
 use comm_core::{Communicator, Data, Element, Result};
 
 use crate::carried::{self, Room};

@@ -1,6 +1,9 @@
 //! Scatter.
 
-use comm_core::internal::{Call, Site, agree, check_rank, collective, error};
+use comm_core::internal::agreement::{Call, agree, check_rank};
+use comm_core::internal::error;
+use comm_core::internal::progress::Site;
+use comm_core::internal::sys::collective;
 use comm_core::{Communicator, Element, ErrorKind, Result};
 
 use crate::transfer::{self, Output, bytes, pairwise, target};

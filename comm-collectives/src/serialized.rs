@@ -2,7 +2,9 @@
 
 use std::any::type_name;
 
-use comm_core::internal::{Call, Site, agree, error};
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::error;
+use comm_core::internal::progress::Site;
 use comm_core::{Communicator, ErrorKind, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -1,9 +1,12 @@
 //! What the collectives share: checking outputs, and moving blocks that MPI's `int`s cannot count.
 
-use comm_core::internal::collective::Blocks;
-use comm_core::internal::{
-    Call, ReceiveBuffer, Site, agree_on_max, chunk_limit, error, pairwise_exchange,
-};
+use comm_core::internal::agreement::{Call, agree_on_max};
+use comm_core::internal::channel::pairwise_exchange;
+use comm_core::internal::error;
+use comm_core::internal::memory::ReceiveBuffer;
+use comm_core::internal::progress::Site;
+use comm_core::internal::sys::chunk_limit;
+use comm_core::internal::sys::collective::Blocks;
 use comm_core::{Communicator, Element, ErrorKind, Result};
 
 /// The caller's buffer, or `None` to return a new `Vec`.

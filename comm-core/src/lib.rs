@@ -49,31 +49,56 @@ pub use {bytemuck, mpi};
 /// What the other `comm-*` crates are built from. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::agreement::PAYLOAD;
-    pub use crate::channel::direct::{Direct, Route};
-    pub use crate::channel::in_place::exchange_in_place;
-    pub use crate::channel::{Channel, Flow};
-    pub use crate::communicator::connect::{
-        agree, agree_carrying, agree_on_max, attachment, cartesian, check_rank, messages_sent,
-        pairwise_exchange, placement, sparse_exchange,
-    };
-    pub use crate::element::elements;
     pub use crate::error::error;
-    pub use crate::memory::{
-        AlignedBytes, no_memory, try_aligned, try_collect, try_copy, try_push, try_vec,
-        try_with_capacity, try_zeros,
-    };
-    pub use crate::plan::all_reduce::{CheckedAllReduce, Partial};
-    pub use crate::plan::call::Call;
-    pub use crate::plan::lifecycle::{Lifecycle, Status, complete};
-    pub use crate::plan::placement::{Placement, RankOrder};
-    pub use crate::plan::{schedule, stream};
-    pub use crate::progress::profile::Span;
-    pub use crate::progress::set_note_after;
-    pub use crate::progress::site::{Peer, Site};
-    pub use crate::receive_buffer::ReceiveBuffer;
-    pub use crate::sum_cells::PackedCells;
-    pub use crate::sys::datatype::{Strided, chunk_limit, set_chunk_limit};
-    pub use crate::sys::exit::abort_on_panic;
-    pub use crate::sys::{collective, reduction};
+
+    /// The round that opens every collective call.
+    pub mod agreement {
+        pub use crate::agreement::PAYLOAD;
+        pub use crate::communicator::connect::{agree, agree_carrying, agree_on_max, check_rank};
+        pub use crate::plan::call::Call;
+    }
+
+    /// Lasting links between ranks, and one-off messages.
+    pub mod channel {
+        pub use crate::channel::direct::{Direct, Route};
+        pub use crate::channel::in_place::exchange_in_place;
+        pub use crate::channel::{Channel, Flow};
+        pub use crate::communicator::connect::{messages_sent, pairwise_exchange, sparse_exchange};
+        pub use crate::sys::datatype::Strided;
+    }
+
+    /// Allocation that can fail, and bytes from other ranks.
+    pub mod memory {
+        pub use crate::element::elements;
+        pub use crate::memory::{
+            AlignedBytes, no_memory, try_aligned, try_collect, try_copy, try_push, try_vec,
+            try_with_capacity, try_zeros,
+        };
+        pub use crate::receive_buffer::ReceiveBuffer;
+        pub use crate::sum_cells::PackedCells;
+    }
+
+    /// What plans are made of.
+    pub mod plan {
+        pub use crate::communicator::connect::{attachment, placement};
+        pub use crate::plan::all_reduce::{CheckedAllReduce, Partial};
+        pub use crate::plan::lifecycle::{Lifecycle, Status, complete};
+        pub use crate::plan::placement::{Placement, RankOrder};
+        pub use crate::plan::{schedule, stream};
+    }
+
+    /// Where a call is made, and what watches it.
+    pub mod progress {
+        pub use crate::progress::profile::Span;
+        pub use crate::progress::set_note_after;
+        pub use crate::progress::site::{Peer, Site};
+        pub use crate::sys::exit::abort_on_panic;
+    }
+
+    /// MPI's own collectives, and its limits.
+    pub mod sys {
+        pub use crate::communicator::connect::cartesian;
+        pub use crate::sys::datatype::{chunk_limit, set_chunk_limit};
+        pub use crate::sys::{collective, reduction};
+    }
 }

@@ -2,7 +2,10 @@
 
 use std::marker::PhantomData;
 
-use comm_core::internal::{Call, Site, agree, error, try_aligned};
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::error;
+use comm_core::internal::memory::try_aligned;
+use comm_core::internal::progress::Site;
 use comm_core::{ErrorKind, Result};
 use comm_topology::internal::{Direction, Frame, LIMIT, Mover, Route};
 use comm_topology::{Decomposition, Wrap};

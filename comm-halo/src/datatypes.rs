@@ -2,7 +2,10 @@
 
 use comm_collectives::Collectives;
 use comm_collectives::op::LogicalOr;
-use comm_core::internal::{self, Direct, Site, Strided, chunk_limit};
+use comm_core::internal;
+use comm_core::internal::channel::{Direct, Strided};
+use comm_core::internal::progress::Site;
+use comm_core::internal::sys::chunk_limit;
 use comm_core::{Communicator, Element, Result};
 use comm_topology::internal::{Block, Mover, Part, Writer};
 
@@ -21,7 +24,7 @@ pub(crate) fn connect(
     }
     let field = |&size: &usize| {
         let boxes = |part: &Part| part.blocks.iter().map(|block| strided(block, size)).collect();
-        let routes = mover.routes().map(|route| internal::Route {
+        let routes = mover.routes().map(|route| internal::channel::Route {
             peer: route.peer,
             send: boxes(&route.link.owned),
             receive: boxes(&route.link.ghosts),

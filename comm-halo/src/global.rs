@@ -4,7 +4,10 @@
 
 use std::ops::Range;
 
-use comm_core::internal::{Call, Site, agree, check_rank, sparse_exchange, try_with_capacity};
+use comm_core::internal::agreement::{Call, agree, check_rank};
+use comm_core::internal::channel::sparse_exchange;
+use comm_core::internal::memory::try_with_capacity;
+use comm_core::internal::progress::Site;
 use comm_core::{Element, Result};
 use comm_topology::internal::Frame;
 

@@ -5,7 +5,9 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use comm_core::internal::{AlignedBytes, Direct, Site, abort_on_panic};
+use comm_core::internal::channel::Direct;
+use comm_core::internal::memory::AlignedBytes;
+use comm_core::internal::progress::{Site, abort_on_panic};
 use comm_core::{Result, SumCells};
 use comm_topology::internal::Direction::{Forward, Reverse, Sums};
 use comm_topology::internal::{

@@ -3,7 +3,10 @@
 use std::fmt;
 
 use comm_collectives::op::Sum;
-use comm_core::internal::{Call, Partial, Site, Status, abort_on_panic, check_rank, error};
+use comm_core::internal::agreement::{Call, check_rank};
+use comm_core::internal::error;
+use comm_core::internal::plan::{Partial, Status};
+use comm_core::internal::progress::{Site, abort_on_panic};
 use comm_core::{Element, Error, ErrorKind, Result};
 
 use crate::round::{Contents, Flight, Kind, Round, Values};

@@ -2,8 +2,11 @@
 
 use std::cell::RefMut;
 
-use comm_core::internal::schedule::Step;
-use comm_core::internal::{Call, CheckedAllReduce, Lifecycle, Partial, Site, Status, error};
+use comm_core::internal::agreement::Call;
+use comm_core::internal::error;
+use comm_core::internal::plan::schedule::Step;
+use comm_core::internal::plan::{CheckedAllReduce, Lifecycle, Partial, Status};
+use comm_core::internal::progress::Site;
 use comm_core::{Communicator, ErrorKind, Result};
 
 /// How many reductions a batch may hold, unless the plan is built with another capacity.

@@ -1,6 +1,9 @@
 //! A grid of real ranks: a [`Grid`] and its Cartesian communicator.
 
-use comm_core::internal::{Call, Site, agree, cartesian, error};
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::error;
+use comm_core::internal::progress::Site;
+use comm_core::internal::sys::cartesian;
 use comm_core::{Communicator, ErrorKind, Result};
 
 use crate::{Grid, Neighbour, Shift, Wrap};

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use comm_core::internal::{Call, Site, agree};
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::progress::Site;
 use comm_core::{Communicator, Result};
 
 use crate::{Cartesian, Split, Tiling, Wrap};

@@ -1,6 +1,8 @@
 //! The exchange in which receivers do not know their senders.
 
-use comm_core::internal::{self, Call, Site};
+use comm_core::internal;
+use comm_core::internal::agreement::Call;
+use comm_core::internal::progress::Site;
 use comm_core::{Communicator, Element, Result};
 
 /// Delivers each `(destination, message)` and returns the `(source, message)` pairs that were addressed
@@ -33,5 +35,5 @@ pub fn sparse_exchange<T: Element>(
     let messages: Vec<_> = messages.into_iter().collect();
     let slices: Vec<_> = messages.iter().map(|(to, message)| (*to, message.as_ref())).collect();
     let _span = call.site().enter(slices.iter().map(|(_, it)| size_of_val(*it)).sum());
-    internal::sparse_exchange(communicator, &call, &slices)
+    internal::channel::sparse_exchange(communicator, &call, &slices)
 }

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use bytemuck::{Pod, Zeroable};
-use comm_core::internal::reduction::Native;
+use comm_core::internal::sys::reduction::Native;
 use comm_core::{Complex, Element};
 
 use super::{Combine, update};

@@ -57,7 +57,7 @@ impl<T, O: Combine<T>> Op<T> for O {}
 
 mod sealed {
     use comm_core::Result;
-    use comm_core::internal::reduction::Native;
+    use comm_core::internal::sys::reduction::Native;
 
     /// `Sync`, since MPI may call it from a thread of its own. That also keeps a closure from
     /// capturing a communicator.

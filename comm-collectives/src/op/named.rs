@@ -4,7 +4,8 @@ use std::any::type_name;
 use std::fmt;
 use std::str::FromStr;
 
-use comm_core::internal::{error, reduction::Native};
+use comm_core::internal::error;
+use comm_core::internal::sys::reduction::Native;
 use comm_core::{Complex, Error, ErrorKind, Result};
 
 use super::Combine;

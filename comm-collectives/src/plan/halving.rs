@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use comm_core::internal::schedule::{Folding, Merge, NodeMap, distances};
+use comm_core::internal::plan::schedule::{Folding, Merge, NodeMap, distances};
 
 /// One of `of` nearly equal parts of the vector, where `of` is a power of two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

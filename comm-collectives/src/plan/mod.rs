@@ -10,11 +10,12 @@ use std::cell::OnceCell;
 use std::fmt;
 
 use bytemuck::Zeroable;
-use comm_core::internal::schedule::UNMERGED_BYTES;
-use comm_core::internal::{
-    Call, CheckedAllReduce, Lifecycle, Site, agree, agree_on_max, error, placement,
-    try_with_capacity, try_zeros,
-};
+use comm_core::internal::agreement::{Call, agree, agree_on_max};
+use comm_core::internal::error;
+use comm_core::internal::memory::{try_with_capacity, try_zeros};
+use comm_core::internal::plan::schedule::UNMERGED_BYTES;
+use comm_core::internal::plan::{CheckedAllReduce, Lifecycle, placement};
+use comm_core::internal::progress::Site;
 use comm_core::{Communicator, Element, ErrorKind, Result};
 
 use crate::op::Op;

@@ -2,8 +2,9 @@
 
 use std::cell::OnceCell;
 
-use comm_core::internal::stream::CHUNK_BYTES;
-use comm_core::internal::{Lifecycle, Placement, Site, attachment, placement};
+use comm_core::internal::plan::stream::CHUNK_BYTES;
+use comm_core::internal::plan::{Lifecycle, Placement, attachment, placement};
+use comm_core::internal::progress::Site;
 use comm_core::{Communicator, Element, Result};
 
 use super::halving;

@@ -5,8 +5,11 @@
 
 use std::ptr::slice_from_raw_parts_mut;
 
-use comm_core::internal::schedule::OrderedSchedule;
-use comm_core::internal::{Call, CheckedAllReduce, Site, Status, error};
+use comm_core::internal::agreement::Call;
+use comm_core::internal::error;
+use comm_core::internal::plan::schedule::OrderedSchedule;
+use comm_core::internal::plan::{CheckedAllReduce, Status};
+use comm_core::internal::progress::Site;
 use comm_core::{Element, ErrorKind, Result};
 
 use super::stream::{Stream, Vectors};

@@ -1,8 +1,8 @@
 //! Chooses a plan's schedules, from its order, its operation and the nodes. Knows nothing of MPI.
 
 use comm_core::Result;
-use comm_core::internal::Placement;
-use comm_core::internal::schedule::{self, Grouping, OrderedSchedule, Step};
+use comm_core::internal::plan::Placement;
+use comm_core::internal::plan::schedule::{self, Grouping, OrderedSchedule, Step};
 
 use super::Order;
 use super::halving::{self, Move};

@@ -3,9 +3,12 @@
 use std::ops::Range;
 use std::ptr::slice_from_raw_parts_mut;
 
-use comm_core::internal::schedule::Merge;
-use comm_core::internal::stream::{CHUNK_BYTES, Combiner, Cursor, Slices, StreamChannel};
-use comm_core::internal::{Call, Channel, Flow, Site, Status, agree};
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::channel::{Channel, Flow};
+use comm_core::internal::plan::Status;
+use comm_core::internal::plan::schedule::Merge;
+use comm_core::internal::plan::stream::{CHUNK_BYTES, Combiner, Cursor, Slices, StreamChannel};
+use comm_core::internal::progress::Site;
 use comm_core::{Communicator, Element, Result};
 
 use super::halving::{Move, Store};

@@ -10,7 +10,7 @@ use crate::model::{Case, check};
 fn a_lowered_limit_reaches_the_large_paths() {
     on_ranks([1, 2, 5], |world| {
         // SAFETY: every rank does this here.
-        unsafe { comm_core::internal::set_chunk_limit(2001) };
+        unsafe { comm_core::internal::sys::set_chunk_limit(2001) };
         // Under the limit, over it in total only, and over it in each block.
         for (seed, len) in (0..).zip([3, 60, 200, 250, 251, 2000]) {
             check(world, Case { seed, root: len % world.size(), len });

@@ -1,6 +1,7 @@
 //! Channels, on both back ends.
 
-use comm_core::internal::{Channel, Flow, Site};
+use comm_core::internal::channel::{Channel, Flow};
+use comm_core::internal::progress::Site;
 use comm_core::testing::Job;
 use comm_core::{Communicator, ErrorKind};
 

@@ -5,7 +5,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Context;
-use comm_core::internal::{Call, Site, agree};
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::progress::Site;
 use comm_core::testing::Job;
 use comm_core::{Communicator, run};
 

@@ -2,7 +2,9 @@
 
 use std::process::ExitCode;
 
-use comm_core::internal::{Call, Channel, Flow, Site, agree};
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::channel::{Channel, Flow};
+use comm_core::internal::progress::Site;
 use comm_core::testing::{Job, on_ranks};
 use comm_core::{Communicator, ErrorKind};
 use mpi::collective::SystemOperation;

@@ -35,6 +35,7 @@ fn ring(world: &comm_core::Communicator) -> (usize, usize) {
 }
 
 fn barrier(world: &comm_core::Communicator) {
-    use comm_core::internal::{Call, Site, agree};
+    use comm_core::internal::agreement::{Call, agree};
+    use comm_core::internal::progress::Site;
     agree(world, &Call::new(Site::here("barrier")), Ok(())).unwrap();
 }

@@ -35,7 +35,7 @@ fn a_ring_passes_any_length() {
     on_ranks([1, 2, 5], |world| {
         [0, 1, 1000, 1 << 18].into_iter().for_each(|len| pass_round(world, len));
         // SAFETY: every rank does this here.
-        unsafe { comm_core::internal::set_chunk_limit(1000) };
+        unsafe { comm_core::internal::sys::set_chunk_limit(1000) };
         [249, 250, 251, 500, 100_003].into_iter().for_each(|len| pass_round(world, len));
     });
 }

@@ -5,7 +5,7 @@ use comm_topology::Wrap;
 use comm_topology::internal::{Combiner, Constant, OwnCopies, Pack, Reader, Unpack, Writer};
 
 use super::*;
-use comm_core::internal::AlignedBytes;
+use comm_core::internal::memory::AlignedBytes;
 
 #[path = "../../tests/suite/oracle.rs"]
 mod oracle;

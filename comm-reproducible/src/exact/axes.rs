@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
-use comm_core::internal::{Call, Site, error};
+use comm_core::internal::agreement::Call;
+use comm_core::internal::error;
+use comm_core::internal::progress::Site;
 use comm_core::{ErrorKind, Result};
 
 use super::elementwise::Source;

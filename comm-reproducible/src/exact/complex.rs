@@ -1,7 +1,8 @@
 //! Exact sums of complex numbers: one total for each part.
 
 use comm_core::Result;
-use comm_core::internal::{Call, Site};
+use comm_core::internal::agreement::Call;
+use comm_core::internal::progress::Site;
 use num_complex::Complex;
 
 use super::ExactSum;

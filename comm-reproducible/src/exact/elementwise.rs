@@ -9,8 +9,12 @@ use std::ops::Range;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use comm_collectives::Collectives;
 use comm_collectives::op::Commutative;
-use comm_core::internal::schedule::Merge;
-use comm_core::internal::{Call, Partial, Site, elements, error, try_with_capacity, try_zeros};
+use comm_core::internal::agreement::Call;
+use comm_core::internal::error;
+use comm_core::internal::memory::{elements, try_with_capacity, try_zeros};
+use comm_core::internal::plan::Partial;
+use comm_core::internal::plan::schedule::Merge;
+use comm_core::internal::progress::Site;
 use comm_core::{Element, ErrorKind, Result};
 
 use super::pair::{Pair, is_exact};

@@ -22,8 +22,11 @@ use std::cell::RefMut;
 use std::fmt;
 
 use comm_collectives::op::Sum;
-use comm_core::internal::schedule::Merge;
-use comm_core::internal::{Call, Partial, Site, agree, placement, try_vec, try_with_capacity};
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::memory::{try_vec, try_with_capacity};
+use comm_core::internal::plan::schedule::Merge;
+use comm_core::internal::plan::{Partial, placement};
+use comm_core::internal::progress::Site;
 use comm_core::{Communicator, Result};
 
 use crate::batch::{Batch, Plan};

@@ -4,7 +4,8 @@
 //! so which sum a value joins depends on nothing but the value.
 
 use comm_core::Result;
-use comm_core::internal::{Call, Site};
+use comm_core::internal::agreement::Call;
+use comm_core::internal::progress::Site;
 
 use super::ExactSum;
 use super::adder::Adder;

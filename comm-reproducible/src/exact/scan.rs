@@ -5,7 +5,9 @@
 
 use comm_collectives::Collectives;
 use comm_collectives::op::Commutative;
-use comm_core::internal::{Call, Site, error};
+use comm_core::internal::agreement::Call;
+use comm_core::internal::error;
+use comm_core::internal::progress::Site;
 use comm_core::{ErrorKind, Result};
 
 use super::ExactSum;

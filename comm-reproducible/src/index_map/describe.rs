@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::ops::Range;
 
 use comm_core::Result;
-use comm_core::internal::{try_collect, try_push};
+use comm_core::internal::memory::{try_collect, try_push};
 
 use super::layout::{Claim, check_count, invalid};
 

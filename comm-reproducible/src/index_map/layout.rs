@@ -3,7 +3,8 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
-use comm_core::internal::{error, try_collect};
+use comm_core::internal::error;
+use comm_core::internal::memory::try_collect;
 use comm_core::{Error, ErrorKind, Result};
 
 /// The most ranges in a map, over all ranks. Every rank holds them all.
@@ -80,7 +81,7 @@ impl Layout {
     /// The ranks in order of their first index, and then the empty ones.
     pub(crate) fn ranks_by_first_index(&self) -> Result<Vec<usize>> {
         let size = self.offsets.len() - 1;
-        let mut unseen = comm_core::internal::try_vec(size, true)?;
+        let mut unseen = comm_core::internal::memory::try_vec(size, true)?;
         let candidates = self.owners.iter().map(|&(_, rank)| rank).chain(0..size);
         try_collect(candidates.filter(|&rank| std::mem::take(&mut unseen[rank])))
     }

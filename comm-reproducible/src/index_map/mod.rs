@@ -9,7 +9,8 @@ use std::rc::Rc;
 
 use comm_collectives::Collectives;
 use comm_collectives::op::Sum;
-use comm_core::internal::{Call, Site, agree};
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::progress::Site;
 use comm_core::{Communicator, ErrorKind, Result};
 
 pub use describe::GlobalIndex;

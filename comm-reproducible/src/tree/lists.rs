@@ -1,7 +1,9 @@
 //! Carries out a schedule on the lists of values of a batch. Knows nothing of MPI.
 
-use comm_core::internal::schedule::{Merge, OrderedSchedule, Slot};
-use comm_core::internal::{Partial, elements, error, try_with_capacity};
+use comm_core::internal::error;
+use comm_core::internal::memory::{elements, try_with_capacity};
+use comm_core::internal::plan::Partial;
+use comm_core::internal::plan::schedule::{Merge, OrderedSchedule, Slot};
 use comm_core::{Element, ErrorKind, Result};
 
 use super::local::STACK_SLACK;

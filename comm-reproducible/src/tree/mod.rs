@@ -11,7 +11,10 @@ mod tests;
 use std::fmt;
 
 use comm_collectives::op::Sum;
-use comm_core::internal::{Call, Partial, Site, agree, try_with_capacity};
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::memory::try_with_capacity;
+use comm_core::internal::plan::Partial;
+use comm_core::internal::progress::Site;
 use comm_core::{Element, Result};
 
 use crate::batch::{Batch, Plan};

@@ -3,9 +3,10 @@
 //! Ranks line up in order of their first index, so that neighbours can combine what they hold.
 
 use comm_core::Result;
-pub(super) use comm_core::internal::schedule::aligned_len;
-use comm_core::internal::schedule::{Grouping, NodeMap, OrderedSchedule, UNMERGED_BYTES};
-use comm_core::internal::{Call, agree, agree_on_max, placement};
+use comm_core::internal::agreement::{Call, agree, agree_on_max};
+use comm_core::internal::plan::placement;
+pub(super) use comm_core::internal::plan::schedule::aligned_len;
+use comm_core::internal::plan::schedule::{Grouping, NodeMap, OrderedSchedule, UNMERGED_BYTES};
 
 use crate::IndexMap;
 use crate::index_map::layout::Layout;

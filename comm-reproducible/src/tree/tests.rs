@@ -1,7 +1,7 @@
 //! Runs the ranks' schedules against each other in one process.
 
-use comm_core::internal::schedule::simulation::{Cluster, Player, clusters, simulate};
-use comm_core::internal::schedule::{NodeMap, UNMERGED_BYTES};
+use comm_core::internal::plan::schedule::simulation::{Cluster, Player, clusters, simulate};
+use comm_core::internal::plan::schedule::{NodeMap, UNMERGED_BYTES};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

@@ -2,7 +2,7 @@
 
 use std::panic::catch_unwind;
 
-use comm_core::internal::PackedCells;
+use comm_core::internal::memory::PackedCells;
 use comm_core::testing::on_ranks;
 use comm_reproducible::internal::Backend;
 use comm_reproducible::{Accumulator, Communicator, ErrorKind, ExactSum, SumArray};

@@ -1,6 +1,8 @@
 //! The neighbour exchange that carries the same number of elements along every edge.
 
-use comm_core::internal::{Call, Site, agree, error};
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::error;
+use comm_core::internal::progress::Site;
 use comm_core::{Element, ErrorKind, Result};
 
 use super::wiring::{Segment, Wiring};

@@ -8,7 +8,10 @@ mod wiring;
 use std::collections::BTreeMap;
 use std::iter::repeat_n;
 
-use comm_core::internal::{Call, Site, agree, error, sparse_exchange};
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::channel::sparse_exchange;
+use comm_core::internal::error;
+use comm_core::internal::progress::Site;
 use comm_core::{Communicator, ErrorKind, Result};
 
 use crate::Cartesian;

@@ -1,6 +1,7 @@
 //! Neighbour exchanges that have started.
 
-use comm_core::internal::{Site, try_with_capacity};
+use comm_core::internal::memory::try_with_capacity;
+use comm_core::internal::progress::Site;
 use comm_core::{Element, Result};
 
 use super::{NeighbourExchange, RaggedExchange};

@@ -7,9 +7,11 @@
 
 use std::collections::BTreeMap;
 
-use comm_core::internal::{
-    Channel, Flow, Lifecycle, Site, Span, Status, elements, error, no_memory,
-};
+use comm_core::internal::channel::{Channel, Flow};
+use comm_core::internal::error;
+use comm_core::internal::memory::{elements, no_memory};
+use comm_core::internal::plan::{Lifecycle, Status};
+use comm_core::internal::progress::{Site, Span};
 use comm_core::{Element, ErrorKind, Result};
 
 use super::Graph;

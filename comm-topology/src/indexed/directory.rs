@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 
 use comm_collectives::Collectives;
 use comm_collectives::op::Commutative;
-use comm_core::internal::{Call, error, sparse_exchange};
+use comm_core::internal::agreement::Call;
+use comm_core::internal::channel::sparse_exchange;
+use comm_core::internal::error;
 use comm_core::{Communicator, Element, ErrorKind, Result};
 use rustc_hash::FxHashMap;
 

@@ -5,7 +5,9 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use comm_core::internal::{Call, Site, agree, error};
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::error;
+use comm_core::internal::progress::Site;
 use comm_core::{Communicator, ErrorKind, Result, SumCells};
 use rustc_hash::FxHashMap;
 

@@ -5,7 +5,7 @@
 use std::slice;
 
 use bytemuck::bytes_of;
-use comm_core::internal::{AlignedBytes, elements};
+use comm_core::internal::memory::{AlignedBytes, elements};
 use comm_core::{Element, Result};
 
 use super::block::Block;

@@ -5,7 +5,10 @@
 
 use std::ops::Range;
 
-use comm_core::internal::{Channel, Flow, Lifecycle, Site, Span, Status, error, exchange_in_place};
+use comm_core::internal::channel::{Channel, Flow, exchange_in_place};
+use comm_core::internal::error;
+use comm_core::internal::plan::{Lifecycle, Status};
+use comm_core::internal::progress::{Site, Span};
 use comm_core::{Communicator, Element, ErrorKind, Result};
 
 use super::header::{Direction, HEADER, Names};

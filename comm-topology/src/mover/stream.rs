@@ -4,7 +4,9 @@
 
 use comm_collectives::Collectives;
 use comm_collectives::op::Max;
-use comm_core::internal::{Channel, Flow, Lifecycle, Site, Status};
+use comm_core::internal::channel::{Channel, Flow};
+use comm_core::internal::plan::{Lifecycle, Status};
+use comm_core::internal::progress::Site;
 use comm_core::{Communicator, Element, Result};
 
 use super::header::{Direction, HEADER, Names};

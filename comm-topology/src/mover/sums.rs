@@ -5,7 +5,9 @@
 use std::ops::Range;
 
 use comm_core::Result;
-use comm_core::internal::{PackedCells, Site, Status};
+use comm_core::internal::memory::PackedCells;
+use comm_core::internal::plan::Status;
+use comm_core::internal::progress::Site;
 
 use super::block::Block;
 use super::header::{Direction, HEADER};

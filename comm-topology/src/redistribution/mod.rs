@@ -7,7 +7,8 @@ mod sides;
 use std::fmt;
 use std::marker::PhantomData;
 
-use comm_core::internal::{Call, Site, agree};
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::progress::Site;
 use comm_core::{Communicator, Element, Result};
 
 use self::boxes::{Overlaps, Side};

@@ -4,7 +4,8 @@ use std::array::from_fn;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use comm_collectives::Collectives;
-use comm_core::internal::{Call, agree, error};
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::error;
 use comm_core::{Communicator, Error, ErrorKind, Result};
 
 use super::boxes::Side;

@@ -2,7 +2,7 @@
 
 use comm_collectives::op::{Max, Sum};
 use comm_collectives::{AllReduce, Collectives, Order};
-use comm_core::internal::messages_sent;
+use comm_core::internal::channel::messages_sent;
 use comm_core::testing::on_ranks;
 use comm_core::{Communicator, Result};
 use comm_reproducible::{ExactSum, IndexMap, TreeReduce, serial};

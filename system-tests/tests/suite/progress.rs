@@ -175,7 +175,7 @@ fn legal_programs_finish() {
 fn every_plan_works_when_its_messages_must_be_cut() {
     on_ranks([3], |world| {
         // SAFETY: every rank does this here.
-        unsafe { comm_core::internal::set_chunk_limit(3000) };
+        unsafe { comm_core::internal::sys::set_chunk_limit(3000) };
         for build in KINDS {
             let mut plan = build(world)?;
             (0..3).for_each(|round| plan(round, &mut || ()));

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use comm_collectives::{AllReduce, Collectives, Order, op::Commutative};
 use comm_core::Communicator;
-use comm_core::internal::set_note_after;
+use comm_core::internal::progress::set_note_after;
 use mpi::traits::{Communicator as _, CommunicatorCollectives, Destination, FromRaw};
 
 use crate::support::{Body, ending, job, ring, shows};

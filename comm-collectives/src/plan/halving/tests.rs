@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use comm_core::internal::schedule::simulation::{Cluster, clusters, small_clusters};
-use comm_core::internal::schedule::{self, Step};
+use comm_core::internal::plan::schedule::simulation::{Cluster, clusters, small_clusters};
+use comm_core::internal::plan::schedule::{self, Step};
 
 use super::*;
 

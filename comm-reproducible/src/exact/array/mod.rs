@@ -11,7 +11,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{AddAssign, Range};
 
-use comm_core::internal::{error, try_vec};
+use comm_core::internal::error;
+use comm_core::internal::memory::try_vec;
 use comm_core::{ErrorKind, Result};
 
 use super::pair::{Pair, add_with_surplus};

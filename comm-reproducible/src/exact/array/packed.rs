@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use comm_core::internal::{PackedCells, error};
+use comm_core::internal::error;
+use comm_core::internal::memory::PackedCells;
 use comm_core::{ErrorKind, Result, SumCells};
 
 use super::SumArray;
