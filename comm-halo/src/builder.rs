@@ -118,7 +118,8 @@ impl<E: Copy, const D: usize> HaloBuilder<E, D> {
         let (names, sizes): (Vec<_>, Vec<_>) = E::types().iter().map(|t| (t.name, t.size)).unzip();
         let rules = self.rules.map(|sides| sides.map(|rule| rule.map(E::bytes)));
         let texts = [
-            ("elements", names.join(", ")),
+            // Two types may share a name, and MPI is to receive straight into the array.
+            ("elements", format!("{} of {sizes:?} bytes", names.join(", "))),
             ("shape", format!("{:?}", self.tiles.shape())),
             ("widths", format!("{:?}", self.widths)),
             ("boundaries (constants as bytes)", format!("{rules:02x?}")),

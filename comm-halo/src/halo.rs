@@ -81,7 +81,8 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     /// - A neighbour that called [`reverse`](Self::reverse) instead. Both get the error, some ghosts
     ///   may be stale, and the plan stays usable. With
     ///   [`Datatypes`](crate::Transport::Datatypes) that is a deadlock instead.
-    /// - A neighbour that dropped its plan.
+    /// - A neighbour that dropped its plan. If MPI is sending from the array itself, that is reported
+    ///   once the neighbour next waits or polls in these crates.
     #[track_caller]
     pub fn exchange(&mut self, fields: &mut (impl FieldsMut<E> + ?Sized)) -> Result<()> {
         let span = self.mover.enter("halo exchange", Forward);

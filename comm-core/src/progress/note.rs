@@ -22,10 +22,10 @@ pub fn set_note_after(wait: Duration) {
     FIRST.set(wait);
 }
 
-/// A rank's turn. There are twice as many ranks in each turn as in the one before, scattered, so
-/// that the earliest turn of any set of ranks holds few of them.
-fn turn(rank: usize, size: usize) -> u32 {
-    ((rank.wrapping_mul(0x9E37_79B9) & (size.next_power_of_two() - 1)) + 1).ilog2()
+/// A rank's turn. Each unit of it holds twice as many ranks as the one before, scattered, so that the
+/// earliest of any set of ranks comes well ahead of most others.
+fn turn(rank: usize, size: usize) -> f64 {
+    (((rank.wrapping_mul(0x9E37_79B9) & (size.next_power_of_two() - 1)) + 1) as f64).log2()
 }
 
 /// Prints the note if it is due. Takes the couriers of all this rank's networks.
@@ -37,7 +37,7 @@ pub(super) fn consider(
     let Some(comm) = couriers.iter().map(|it| &it.comm).max_by_key(|comm| comm.size) else {
         return Ok(());
     };
-    let delay = FIRST.get() / 30 * turn(comm.rank, comm.size);
+    let delay = FIRST.get().mul_f64(turn(comm.rank, comm.size) / 30.0);
     let is_due = || waited > FIRST.get() * 10_u32.saturating_pow(NOTES.get().into()) + delay;
     if !is_due() {
         return Ok(());
@@ -81,9 +81,10 @@ mod tests {
             for (start, stride) in (0..3).flat_map(|start| [1, 2, 3, 48, 128].map(|n| (start, n))) {
                 for end in [size / 2 + 2, size] {
                     let turns = (start..end).step_by(stride).map(|rank| turn(rank, size));
-                    let earliest = turns.clone().min();
-                    let first = turns.filter(|&turn| Some(turn) == earliest).count();
-                    assert!(first <= 4, "{first} of {start}..{end} by {stride} among {size}");
+                    let earliest = turns.clone().fold(f64::INFINITY, f64::min);
+                    // A tenth of a second, in which the first has told the others.
+                    let first = turns.filter(|&turn| turn < earliest + 0.05).count();
+                    assert!(first <= 1, "{first} of {start}..{end} by {stride} among {size}");
                 }
             }
         }

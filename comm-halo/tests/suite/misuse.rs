@@ -52,6 +52,24 @@ fn ranks_that_disagree_get_the_same_error_at_build() {
 }
 
 #[test]
+fn types_of_one_name_and_two_sizes_are_refused() {
+    on_ranks([2], |world| {
+        let tiles = Decomposition::balanced(world, [6], [Bounded]).unwrap();
+        macro_rules! build {
+            ($bytes:literal) => {{
+                #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+                #[repr(C)]
+                struct Cell([u8; $bytes]);
+                impl comm_halo::Element for Cell {}
+                Halo::<Cell, 1>::builder(&tiles).width(1).build().map(drop)
+            }};
+        }
+        let built = if world.rank() == 0 { build!(8) } else { build!(16) };
+        refused(world, built, ErrorKind::Disagreement, &["[8] bytes", "[16] bytes"]);
+    });
+}
+
+#[test]
 fn impossible_plans_are_refused_on_every_rank() {
     on_ranks([1, 3], |world| {
         let builder = |shape, splits| {

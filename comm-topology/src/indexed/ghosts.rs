@@ -134,7 +134,7 @@ impl<E: Copy> Ghosts<E> {
         let site = Site::here("Ghosts::new");
         let _span = site.enter(0);
         let (names, sizes): (Vec<_>, Vec<_>) = E::types().iter().map(|t| (t.name, t.size)).unzip();
-        let names = names.join(", ");
+        let names = format!("{} of {sizes:?} bytes", names.join(", "));
         let call = Call::new(site).text("elements", &names).number("block", block);
         let lists = directory::list(owned).and_then(|owned| Lists::new(owned, needed));
         let lists = agree(communicator, &call, lists.and_then(|it| it.check_size(block, &sizes)))?;
