@@ -106,9 +106,8 @@ struct Slot {
 }
 
 impl Slot {
-    fn new(cut: &Cut) -> Result<Self> {
-        let buffer = try_aligned(cut.capacity)?;
-        Ok(Self { buffer, requests: Vec::with_capacity(cut.parts() + 1), number: 0 })
+    fn new(capacity: usize) -> Result<Self> {
+        Ok(Self { buffer: try_aligned(capacity)?, ..Self::default() })
     }
 
     #[inline]
@@ -186,10 +185,10 @@ impl MpiLink {
     /// Before the first message. `theirs` must be the capacity that the peer gives its own end.
     pub(super) fn allocate(&mut self, ours: usize, theirs: usize) -> Result<()> {
         assert!(self.sent == 0 && self.received == 0 && self.landed.is_none());
-        let (outward, inward) = (Cut::new(ours), Cut::new(theirs));
-        (self.outgoing, self.incoming) =
-            ([Slot::new(&outward)?, Slot::new(&outward)?], Slot::new(&inward)?);
-        (self.outward, self.inward) = (outward, inward);
+        // The buffers first: the cuts of a capacity that no memory holds would take gigabytes.
+        (self.outgoing, self.incoming) = ([Slot::new(ours)?, Slot::new(ours)?], Slot::new(theirs)?);
+        (self.outward, self.inward) = (Cut::new(ours), Cut::new(theirs));
+        self.reserve_requests();
         Ok(())
     }
 
@@ -204,8 +203,9 @@ impl MpiLink {
     }
 
     fn reserve_requests(&mut self) {
-        self.outgoing.iter_mut().for_each(|slot| slot.requests.reserve(self.outward.parts()));
-        self.incoming.requests.reserve(self.inward.parts());
+        // One more, for a short message that is split in two.
+        self.outgoing.iter_mut().for_each(|slot| slot.requests.reserve(self.outward.parts() + 1));
+        self.incoming.requests.reserve(self.inward.parts() + 1);
     }
 
     /// Before the first message, at both ends. The link must then make no loans.
@@ -423,7 +423,7 @@ impl MpiLink {
             let next = if landed { self.comm.probe(self.pattern())? } else { None };
             let Some(next) = next else { return Ok(false) };
             self.inward = Cut { capacity: next.bytes, edges: Vec::new() };
-            (self.incoming, self.landed) = (Slot::new(&self.inward)?, None);
+            (self.incoming, self.landed) = (Slot::new(self.inward.capacity)?, None);
             self.expect()?;
         }
     }
