@@ -54,7 +54,9 @@ pub mod internal {
     /// The round that opens every collective call.
     pub mod agreement {
         pub use crate::agreement::PAYLOAD;
-        pub use crate::communicator::connect::{agree, agree_carrying, agree_on_max, check_rank};
+        pub use crate::communicator::connect::{
+            agree, agree_carrying, agree_on_max, check_rank, identity, same_ranks,
+        };
         pub use crate::plan::call::Call;
     }
 

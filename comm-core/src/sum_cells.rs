@@ -10,13 +10,16 @@ use crate::error::Result;
 pub trait SumCells<T>: PackedCells {}
 
 /// Sums that travel as bytes. Each cell says where it ends, so the sender and the receiver may cut
-/// their runs differently. Both methods panic if `cells` is out of range.
+/// their runs differently. The methods panic if `cells` is out of range.
 pub trait PackedCells {
     /// How many cells there are.
     fn cell_count(&self) -> usize;
 
     /// Appends the cells to `out`: 16 bytes each, and up to 292 for one of very wide range.
     fn pack(&self, cells: Range<usize>, out: &mut Vec<u8>);
+
+    /// Like [`pack`](Self::pack), with each cell that has terms subtracted from `0.0`.
+    fn pack_negated(&self, cells: Range<usize>, out: &mut Vec<u8>);
 
     /// Adds the packed cells at the start of `bytes`, which need no alignment, and moves past them.
     ///

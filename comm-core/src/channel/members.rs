@@ -55,6 +55,12 @@ impl Members {
         Peer { rank, in_network: self.in_network[rank] }
     }
 
+    /// Whether `other` has the same processes in the same order, on the same network.
+    pub(crate) fn are(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+            || Rc::ptr_eq(&self.network, &other.network) && self.in_network == other.in_network
+    }
+
     /// Our rank for a member's rank in the network.
     pub(crate) fn rank_of(&self, network_rank: usize) -> usize {
         let ranks = &self.by_network_rank;

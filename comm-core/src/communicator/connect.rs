@@ -69,6 +69,16 @@ pub fn check_rank(comm: &Communicator, rank: usize) -> Result<()> {
     if rank < comm.size() { Ok(()) } else { refuse(rank, comm.size()) }
 }
 
+/// A number that is the same on all ranks of `comm`, and on no other communicator.
+pub fn identity(comm: &Communicator) -> u64 {
+    comm.mailbox().id
+}
+
+/// Whether two communicators have the same processes in the same order.
+pub fn same_ranks(a: &Communicator, b: &Communicator) -> bool {
+    a.members().are(b.members())
+}
+
 /// Where the ranks are.
 #[inline]
 pub fn placement(comm: &Communicator) -> &Placement {

@@ -33,7 +33,7 @@ pub(crate) struct Mailbox {
     pub(crate) members: Rc<Members>,
     pub(crate) registry: Rc<Registry>,
     /// The same on all its ranks, and on no other communicator.
-    id: u64,
+    pub(crate) id: u64,
     operations: RefCell<Operations>,
     /// What a blocking call waits for.
     blocked: Cell<Option<Blocked>>,

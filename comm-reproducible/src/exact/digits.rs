@@ -84,6 +84,14 @@ impl Digits {
         }
     }
 
+    /// Changes the sign.
+    pub(super) fn negate(&mut self) {
+        let used = self.used();
+        self.digits[used].iter_mut().for_each(|digit| *digit = -*digit);
+        // The opposite of the least `i32` needs a carry.
+        self.additions = self.additions.max(1);
+    }
+
     /// Brings every digit into the range of `i32`, and drops the zeros at both ends.
     pub(super) fn carry(&mut self) {
         if std::mem::take(&mut self.additions) == 0 {

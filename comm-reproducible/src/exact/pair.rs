@@ -67,6 +67,13 @@ impl Pair {
         Self { sum: if fits { sum } else { f64::NAN }, excess }
     }
 
+    /// The number subtracted from `0.0`, unless it has no terms. It is never `-0.0`, or the sign of a
+    /// zero would depend on which terms had already cancelled.
+    #[inline(always)]
+    pub(super) fn negated(self) -> Self {
+        if self.is_empty() { self } else { Self { sum: 0.0 - self.sum, excess: 0.0 - self.excess } }
+    }
+
     /// The same number with the least excess, which leaves the most room for further terms.
     #[inline]
     pub(super) fn normalised(self) -> Self {

@@ -107,6 +107,16 @@ impl Total {
         self.digits.add_carried(low, digits);
     }
 
+    /// See [`Pair::negated`].
+    pub(super) fn negated(mut self) -> Self {
+        let moved = |from: u8, to: u8| if self.seen & from == 0 { 0 } else { to };
+        self.seen = moved(POSITIVE_INFINITY, NEGATIVE_INFINITY)
+            | moved(NEGATIVE_INFINITY, POSITIVE_INFINITY)
+            | moved(NEGATIVE_ZERO | OTHER_FINITE, OTHER_FINITE);
+        self.digits.negate();
+        self
+    }
+
     pub(super) fn round<T: Float>(&mut self) -> T {
         self.special().or_else(|| self.digits.round()).unwrap_or(T::zero())
     }

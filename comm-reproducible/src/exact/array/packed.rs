@@ -1,5 +1,6 @@
 //! The cells of an array in a message: a pair each, or else an unfit pair and a whole total.
 
+use std::convert::identity;
 use std::ops::Range;
 
 use comm_core::internal::error;
@@ -13,6 +14,32 @@ use crate::exact::total::Total;
 
 impl<T: Float> SumCells<T> for SumArray<T> {}
 
+impl<T: Float> SumArray<T> {
+    /// Packs what the two functions make of a cell's pair, or of its total if it has spilled.
+    fn pack_as(
+        &self,
+        cells: Range<usize>,
+        out: &mut Vec<u8>,
+        of_pair: impl Fn(Pair) -> Pair,
+        of_total: impl Fn(Total) -> Total,
+    ) {
+        let pack_pairs = |cells, out: &mut Vec<u8>| {
+            let pairs = self.pairs(cells).map(&of_pair);
+            pairs.for_each(|pair| out.extend_from_slice(bytemuck::bytes_of(&pair)));
+        };
+        let mut next = cells.start;
+        for cell in self.spilled(cells.clone()) {
+            pack_pairs(next..cell, out);
+            let mut written = [0; Total::MAX_BYTES];
+            let len = of_total(self.total(cell)).write(&mut written);
+            out.extend_from_slice(bytemuck::bytes_of(&Pair::UNFIT));
+            out.extend_from_slice(&written[..len]);
+            next = cell + 1;
+        }
+        pack_pairs(next..cells.end, out);
+    }
+}
+
 #[doc(hidden)]
 impl<T: Float> PackedCells for SumArray<T> {
     fn cell_count(&self) -> usize {
@@ -20,19 +47,11 @@ impl<T: Float> PackedCells for SumArray<T> {
     }
 
     fn pack(&self, cells: Range<usize>, out: &mut Vec<u8>) {
-        let pack_pairs = |cells, out: &mut Vec<u8>| {
-            self.pairs(cells).for_each(|pair| out.extend_from_slice(bytemuck::bytes_of(&pair)));
-        };
-        let mut next = cells.start;
-        for cell in self.spilled(cells.clone()) {
-            pack_pairs(next..cell, out);
-            let mut written = [0; Total::MAX_BYTES];
-            let len = self.total(cell).write(&mut written);
-            out.extend_from_slice(bytemuck::bytes_of(&Pair::UNFIT));
-            out.extend_from_slice(&written[..len]);
-            next = cell + 1;
-        }
-        pack_pairs(next..cells.end, out);
+        self.pack_as(cells, out, identity, identity);
+    }
+
+    fn pack_negated(&self, cells: Range<usize>, out: &mut Vec<u8>) {
+        self.pack_as(cells, out, Pair::negated, Total::negated);
     }
 
     fn add_packed(&mut self, cells: Range<usize>, bytes: &mut &[u8]) -> Result<()> {
