@@ -44,6 +44,8 @@ macro_rules! elements {
     ($($type:ty)*) => { $(impl Element for $type {})* };
 }
 elements!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64 bool);
+#[cfg(feature = "half")]
+elements!(half::f16);
 impl<T: Element + Pod> Element for Complex<T> {}
 impl<T: Element + Pod, const N: usize> Element for [T; N] {}
 

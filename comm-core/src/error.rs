@@ -55,6 +55,8 @@ kinds! {
     Mpi,
     /// Your own work failed on a rank, and `all_ok` has told the others.
     Failed,
+    /// The system refused to open, read or write a file.
+    Io,
 }
 
 /// In the message of every `PeerLeft`. Text survives the wrappers, such as `anyhow`, that hide a type.
