@@ -120,7 +120,7 @@ impl<E: Copy, const D: usize> HaloBuilder<E, D> {
         let texts = [
             // Two types may share a name, and MPI is to receive straight into the array.
             ("elements", format!("{} of {sizes:?} bytes", names.join(", "))),
-            ("shape", format!("{:?}", self.tiles.shape())),
+            ("shape", self.tiles.describe()),
             ("widths", format!("{:?}", self.widths)),
             ("boundaries (constants as bytes)", format!("{rules:02x?}")),
             ("corners", self.corners.to_string()),
@@ -150,7 +150,7 @@ impl<E: Copy, const D: usize> HaloBuilder<E, D> {
             return Err(error(ErrorKind::InvalidArgument, message));
         }
         let star = self.widths.map(|widths| !self.corners && widths != (0, 0));
-        let frame = Frame { star, ..Frame::around(&self.tiles.tile(), self.widths)? };
+        let frame = Frame { star, ..Frame::of(&self.tiles, self.widths)? };
         if let Some(size) = sizes.iter().find(|size| size.saturating_mul(frame.len) > LIMIT) {
             let shape = frame.shape;
             let message =

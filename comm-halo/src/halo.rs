@@ -231,7 +231,7 @@ impl<E: Copy, const D: usize> Halo<E, D> {
 /// The layout of the plan's padded arrays.
 impl<E, const D: usize> From<&Halo<E, D>> for Layout<D> {
     fn from(halo: &Halo<E, D>) -> Self {
-        Self::from(&halo.tiles).padded(halo.widths)
+        Self::from(&halo.tiles).padded(halo.widths).star(halo.frame.star)
     }
 }
 

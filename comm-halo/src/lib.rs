@@ -19,7 +19,7 @@ pub use comm_core::{
     Communicator, Element, Error, ErrorKind, Result, SumCells, bytemuck, mpi, run,
 };
 pub use comm_topology::{
-    Decomposition, Elements, Field, FieldMut, Fields, FieldsCombine, FieldsMut, Layout,
-    Redistribution, Region, Row, Split, Tiling, Wrap,
+    Array, Decomposition, Elements, Field, FieldMut, Fields, FieldsCombine, FieldsMut, Layout,
+    Redistribution, Region, Row, RowsMut, Split, Strided, Tiling, Wrap,
 };
 pub use halo::{Halo, Pending};

@@ -6,6 +6,8 @@ use comm_core::internal::agreement::{Call, agree};
 use comm_core::internal::progress::Site;
 use comm_core::{Communicator, Result};
 
+use crate::array::lineage::Lineage;
+use crate::tiling::digest;
 use crate::{Cartesian, Split, Tiling, Wrap};
 
 /// A global array cut into one tile for each rank of a communicator. Every rank keeps its number.
@@ -28,6 +30,7 @@ use crate::{Cartesian, Split, Tiling, Wrap};
 pub struct Decomposition<const D: usize> {
     cartesian: Cartesian<D>,
     tiling: Tiling<D>,
+    pub(crate) lineage: Lineage<D>,
 }
 
 impl<const D: usize> Decomposition<D> {
@@ -64,7 +67,48 @@ impl<const D: usize> Decomposition<D> {
         let call =
             Call::new(site).text("shape", &shape).text("wrap", &wrap).text("splits", &splits);
         let tiling = agree(communicator, &call, tiling)?;
-        Ok(Self { cartesian: Cartesian::create(communicator, site, tiling.grid())?, tiling })
+        let cartesian = Cartesian::create(communicator, site, tiling.grid())?;
+        Ok(Self { cartesian, lineage: Lineage::first(tiling.digest()), tiling })
+    }
+
+    /// The decomposition of the faces across each of `axes`: see [`Tiling::staggered`].
+    ///
+    /// Deriving is not collective, and shares the communicator. Ranks that derive differently get an
+    /// error when they build a plan. The [`Array`](crate::Array)s of decompositions with a common origin
+    /// take each other's rows.
+    ///
+    /// # Errors
+    /// As for [`Tiling::staggered`].
+    pub fn staggered(&self, axes: impl IntoIterator<Item = usize>) -> Result<Self> {
+        Ok(Self { tiling: self.tiling.staggered(axes)?, ..self.clone() })
+    }
+
+    /// The decomposition of cells that are `factors` times as large: see [`Tiling::coarsened`], and
+    /// [`staggered`](Self::staggered) for deriving. Not collective.
+    ///
+    /// # Errors
+    /// If a factor is 0, or cells become 2³² times as large as in the first decomposition.
+    pub fn coarsened(&self, factors: [usize; D]) -> Result<Self> {
+        let tiling = self.tiling.coarsened(factors)?;
+        Ok(Self { tiling, lineage: self.lineage.scaled(factors, [1; D])?, ..self.clone() })
+    }
+
+    /// The decomposition with each cell cut into `factors` pieces: see [`Tiling::refined`], and
+    /// [`staggered`](Self::staggered) for deriving. Not collective.
+    ///
+    /// # Errors
+    /// As for [`Tiling::refined`], and if cells become 2³² times as small as in the first decomposition.
+    pub fn refined(&self, factors: [usize; D]) -> Result<Self> {
+        let tiling = self.tiling.refined(factors)?;
+        Ok(Self { tiling, lineage: self.lineage.scaled([1; D], factors)?, ..self.clone() })
+    }
+
+    /// What ranks compare when they build a plan, since they may have derived differently.
+    #[doc(hidden)]
+    pub fn describe(&self) -> String {
+        let (shape, grid) = (self.shape(), self.tiling.grid().shape());
+        let cuts = digest((&self.tiling, self.lineage.spacing));
+        format!("{shape:?} on {grid:?} ranks, cuts {cuts:016x}")
     }
 
     /// The Cartesian communicator.

@@ -18,7 +18,11 @@ mod tiling;
 
 pub use array::fields::{Elements, Field, FieldMut, Fields, FieldsCombine, FieldsMut};
 pub use array::layout::Layout;
-pub use array::region::{Region, Row};
+pub use array::owned::Array;
+pub use array::region::Region;
+pub use array::row::Row;
+pub use array::rows::RowsMut;
+pub use array::strided::Strided;
 pub use cartesian::Cartesian;
 pub use comm_collectives::op;
 pub use comm_core::{

@@ -1,5 +1,6 @@
 //! The halo on real ranks.
 
+mod arrays;
 mod examples;
 mod global;
 mod known;
@@ -10,6 +11,8 @@ mod oracle;
 mod overlap;
 mod planes;
 mod regions;
+mod related;
+mod rows;
 mod sums;
 mod window;
 

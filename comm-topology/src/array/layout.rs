@@ -4,7 +4,9 @@ use comm_core::internal::error;
 use comm_core::{ErrorKind, Result};
 
 use super::frame::Frame;
+use super::lineage::Lineage;
 use crate::Decomposition;
+use crate::tiling::digest;
 
 /// How each rank stores its tile of a [`Decomposition`]: bare or padded, and with its axes in which
 /// order.
@@ -17,11 +19,13 @@ pub struct Layout<const D: usize> {
     pub(crate) tiles: Decomposition<D>,
     pub(crate) widths: [(usize, usize); D],
     pub(crate) axes: [usize; D],
+    star: [bool; D],
 }
 
 impl<const D: usize> From<&Decomposition<D>> for Layout<D> {
     fn from(tiles: &Decomposition<D>) -> Self {
-        Self { tiles: tiles.clone(), widths: [(0, 0); D], axes: std::array::from_fn(|axis| axis) }
+        let axes = std::array::from_fn(|axis| axis);
+        Self { tiles: tiles.clone(), widths: [(0, 0); D], axes, star: [false; D] }
     }
 }
 
@@ -37,13 +41,36 @@ impl<const D: usize> Layout<D> {
         Self { axes, ..self }
     }
 
+    #[doc(hidden)]
+    pub fn tiles(&self) -> &Decomposition<D> {
+        &self.tiles
+    }
+
+    /// With the [`Frame::star`] of a plan.
+    #[doc(hidden)]
+    pub fn star(self, star: [bool; D]) -> Self {
+        Self { star, ..self }
+    }
+
     /// This rank's array, with its axes in the order of memory.
-    pub(crate) fn frame(&self) -> Result<Frame<D>> {
+    #[doc(hidden)]
+    pub fn frame(&self) -> Result<Frame<D>> {
         if !(0..D).all(|axis| self.axes.contains(&axis)) {
             let message = format!("{:?} is not a permutation of {D} axes", self.axes);
             return Err(error(ErrorKind::InvalidArgument, message));
         }
-        let tile = self.tiles.tile();
-        Frame::around(&self.axes.map(|it| tile[it].clone()), self.axes.map(|it| self.widths[it]))
+        let Self { ref tiles, widths, axes, star } = *self;
+        let (tile, Lineage { family, spacing }) = (tiles.tile(), tiles.lineage);
+        Ok(Frame {
+            star: axes.map(|it| star[it]),
+            axes,
+            global: axes.map(|it| tiles.shape()[it]),
+            lineage: Lineage {
+                family: digest((family, axes)),
+                spacing: axes.map(|it| spacing[it]),
+            },
+            key: Some(digest((tiles.tiling().digest(), tiles.communicator().rank(), widths, axes))),
+            ..Frame::around(&axes.map(|it| tile[it].clone()), axes.map(|it| widths[it]))?
+        })
     }
 }

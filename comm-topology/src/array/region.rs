@@ -1,9 +1,12 @@
-//! Boxes and rows of a padded array, addressed by global index, so that users do no offset arithmetic.
+//! Boxes of a padded array, addressed by global index, so that users do no offset arithmetic.
 
 use std::array::from_fn;
 use std::ops::Range;
 
 use super::frame::Frame;
+use super::row::check_length;
+use super::rows::Rows;
+use crate::{Row, RowsMut};
 
 /// A box of cells in a rank's padded array: a halo's `owned` cells, its `core`, a piece of its
 /// `rim`, or the whole `padded` array.
@@ -28,16 +31,17 @@ use super::frame::Frame;
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Region<const D: usize> {
-    frame: Frame<D>,
+    pub(super) frame: Frame<D>,
     /// The position of the first cell in the frame.
-    start: [usize; D],
-    shape: [usize; D],
+    pub(super) start: [usize; D],
+    pub(super) shape: [usize; D],
+    merged: bool,
 }
 
 impl<const D: usize> Region<D> {
     #[doc(hidden)]
     pub fn whole(frame: Frame<D>) -> Self {
-        Self { frame, start: [0; D], shape: frame.shape }
+        Self { frame, start: [0; D], shape: frame.shape, merged: false }
     }
 
     /// The number of cells along each axis.
@@ -84,23 +88,48 @@ impl<const D: usize> Region<D> {
         self.rows().flat_map(|row| (0..row.len).map(move |i| (row.index(i), row.offset + i)))
     }
 
-    /// The runs of cells along the last axis, in memory order. An empty region has none.
+    /// The runs of cells along the last axis, or longer ones if [merged](Self::merged), in memory order.
+    /// An empty region has none.
     #[inline]
     pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<D>> + Clone + use<D> {
-        let Self { frame, start, shape } = *self;
-        let count = if self.is_empty() { 0 } else { shape[..D - 1].iter().product() };
-        let mut position = start;
-        (0..count).map(move |_| {
-            let row = Row { frame, position, offset: frame.offset(position), len: shape[D - 1] };
-            for axis in (0..D - 1).rev() {
-                position[axis] += 1;
-                if position[axis] < start[axis] + shape[axis] {
-                    break;
-                }
-                position[axis] = start[axis];
+        Rows::new(self)
+    }
+
+    /// The same cells in longer rows, which run on across the trailing axes that have no ghosts and
+    /// that the region covers.
+    ///
+    /// In a `[y][x][3]` array with ghosts in `y` and `x`, a row is then all the `3 * x` cells at one `y`,
+    /// where it was three. Shifts keep their meaning, but cannot be along an axis that was merged in.
+    #[must_use]
+    #[inline]
+    pub fn merged(self) -> Self {
+        Self { merged: true, ..self }
+    }
+
+    /// The box that one row covers.
+    #[inline]
+    pub(super) fn row_shape(&self) -> [usize; D] {
+        let (mut shape, mut spanned) = ([1; D], true);
+        for axis in (0..D).rev() {
+            if spanned {
+                shape[axis] = self.shape[axis];
             }
-            row
-        })
+            spanned &= self.merged
+                && self.frame.widths[axis] == (0, 0)
+                && self.shape[axis] == self.frame.shape[axis];
+        }
+        shape
+    }
+
+    /// Each row with its cells of a padded `array`, which threads can share out.
+    ///
+    /// # Panics
+    /// If `array` does not have the padded length.
+    #[inline]
+    #[track_caller]
+    pub fn rows_mut<'a, T>(&self, array: &'a mut [T]) -> RowsMut<'a, T, D> {
+        check_length(array.len(), self.frame.len);
+        RowsMut::new(self, self.frame, array)
     }
 
     /// The rows of `array` as disjoint mutable slices.
@@ -108,16 +137,9 @@ impl<const D: usize> Region<D> {
     #[doc(hidden)]
     pub fn slices_mut<'a, T>(
         &self,
-        mut array: &'a mut [T],
+        array: &'a mut [T],
     ) -> impl ExactSizeIterator<Item = &'a mut [T]> + use<'a, T, D> {
-        check_length(array.len(), self.frame.len);
-        let mut passed = 0;
-        self.rows().map(move |row| {
-            let rest = &mut std::mem::take(&mut array)[row.offset - passed..];
-            let (cells, rest) = rest.split_at_mut(row.len);
-            (array, passed) = (rest, row.offset + row.len);
-            cells
-        })
+        self.rows_mut(array).map(|(_, cells)| cells)
     }
 
     /// The rows of `array` as slices.
@@ -157,105 +179,4 @@ impl<const D: usize> Region<D> {
         };
         (0..D).flat_map(slabs).filter(|slab| !slab.is_empty())
     }
-}
-
-/// A run of cells along the last axis of a [`Region`].
-///
-/// The methods that take an array panic unless it has the padded length.
-/// Their slices all have [`len`](Self::len) cells, so a loop over `0..row.len()` needs no bounds checks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Row<const D: usize> {
-    frame: Frame<D>,
-    position: [usize; D],
-    offset: usize,
-    len: usize,
-}
-
-impl<const D: usize> Row<D> {
-    /// The number of cells, at least one.
-    #[expect(clippy::len_without_is_empty, reason = "a row is never empty")]
-    #[inline]
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
-    /// The global index of the row's `i`-th cell.
-    #[inline]
-    pub fn index(&self, i: usize) -> [isize; D] {
-        let mut index = self.frame.index(self.position);
-        index[D - 1] += i as isize;
-        index
-    }
-
-    #[doc(hidden)]
-    pub fn range(&self) -> Range<usize> {
-        self.offset..self.offset + self.len
-    }
-
-    /// This row's cells in `array`.
-    #[inline]
-    #[track_caller]
-    pub fn of<'a, T>(&self, array: &'a [T]) -> &'a [T] {
-        check_length(array.len(), self.frame.len);
-        &array[self.offset..][..self.len]
-    }
-
-    /// This row's cells in `array`, for writing.
-    #[inline]
-    #[track_caller]
-    pub fn of_mut<'a, T>(&self, array: &'a mut [T]) -> &'a mut [T] {
-        check_length(array.len(), self.frame.len);
-        &mut array[self.offset..][..self.len]
-    }
-
-    /// For each of `shifts`, the cells of `array` that lie that far from this row's.
-    ///
-    /// # Panics
-    /// If a shift reaches beyond the ghosts, or is diagonal while the plan fills no
-    /// corners.
-    #[inline(always)]
-    #[track_caller]
-    pub fn stencil<'a, T, const N: usize>(
-        &self,
-        array: &'a [T],
-        shifts: [[isize; D]; N],
-    ) -> [&'a [T]; N] {
-        // Plain loops, because `array::map` is not reliably inlined, and the caller's loop
-        // vectorises only if the compiler sees that the slices are equally long.
-        let mut rows = [self.of(array); N];
-        for (row, shift) in rows.iter_mut().zip(shifts) {
-            let (mut position, mut steps) = (self.position, 0);
-            for axis in 0..D {
-                steps += usize::from(shift[axis] != 0 && self.frame.star[axis]);
-                position[axis] = position[axis].wrapping_add_signed(shift[axis]);
-                let cells = if axis == D - 1 { self.len } else { 1 };
-                if position[axis] > self.frame.shape[axis] - cells {
-                    beyond_the_ghosts(self.index(0), shift);
-                }
-            }
-            if steps > 1 {
-                into_a_corner(shift);
-            }
-            *row = &array[self.frame.offset(position)..][..self.len];
-        }
-        rows
-    }
-}
-
-#[inline]
-#[track_caller]
-fn check_length(len: usize, padded: usize) {
-    assert!(len == padded, "the padded array has {padded} cells, but the slice has {len}");
-}
-
-#[cold]
-#[track_caller]
-fn beyond_the_ghosts<const D: usize>(index: [isize; D], shift: [isize; D]) -> ! {
-    panic!("the row at {index:?} shifted by {shift:?} reaches beyond the ghosts")
-}
-
-#[cold]
-#[track_caller]
-fn into_a_corner<const D: usize>(shift: [isize; D]) -> ! {
-    panic!("the shift {shift:?} needs corner ghosts, but the halo was built with `corners(false)`")
 }

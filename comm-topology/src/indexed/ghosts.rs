@@ -59,7 +59,7 @@ impl Shape {
     #[inline]
     fn extent(&self) -> Extent<'_> {
         let [entries, block] = self.0;
-        Extent { shape: &self.0[..if block == 1 { 1 } else { 2 }], len: entries * block }
+        Extent::plain(&self.0[..if block == 1 { 1 } else { 2 }], entries * block)
     }
 }
 

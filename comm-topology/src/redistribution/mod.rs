@@ -12,7 +12,7 @@ use comm_core::internal::progress::Site;
 use comm_core::{Communicator, Element, Result};
 
 use self::boxes::{Overlaps, Side};
-use crate::array::frame::Extent;
+use crate::array::extent::{Described, Extent};
 use crate::indexed::directory::{self, Fault};
 use crate::mover::Direction;
 use crate::mover::block::Block;
@@ -42,10 +42,30 @@ use crate::{Field, FieldMut, Layout};
 /// ```
 pub struct Redistribution<T> {
     /// Those of this rank's source and target.
-    shapes: [Vec<usize>; 2],
+    arrays: [Expected; 2],
     local: Local,
     stream: Stream,
     element: PhantomData<T>,
+}
+
+/// What an array must look like.
+struct Expected {
+    shape: Vec<usize>,
+    layout: Option<(u64, Box<dyn Described>)>,
+}
+
+impl Expected {
+    fn list(len: usize) -> Self {
+        Self { shape: vec![len], layout: None }
+    }
+
+    fn tile<const D: usize>(side: &Side<D>) -> Self {
+        let Some((_, frame)) = side.own else { return Self { shape: vec![0; D], layout: None } };
+        Self {
+            shape: frame.shape.to_vec(),
+            layout: frame.key.map(|key| (key, Box::new(frame) as _)),
+        }
+    }
 }
 
 /// The cells that stay on this rank, by their places in the source and the target.
@@ -153,7 +173,12 @@ impl<T: Element> Redistribution<T> {
         Fault::share(comm, indices::fault(comm.rank(), &source, &common))?;
         let limit = piece_cells(comm, common.len(), size_of::<T>())?;
         let schedule = indices::schedule(comm.rank(), common, limit);
-        Self::connect(comm, call.site(), schedule, [source, target].map(|it| vec![it.len()]))
+        Self::connect(
+            comm,
+            call.site(),
+            schedule,
+            [source, target].map(|it| Expected::list(it.len())),
+        )
     }
 
     /// Every rank has the same two sides.
@@ -162,30 +187,29 @@ impl<T: Element> Redistribution<T> {
         site: Site,
         both: [Side<D>; 2],
     ) -> Result<Self> {
-        let shape = |side: &Side<D>| side.own.as_ref().map_or([0; D], |(_, it)| it.shape).to_vec();
-        let (shapes, [source, target]) = (both.each_ref().map(shape), both);
+        let (arrays, [source, target]) = (both.each_ref().map(Expected::tile), both);
         sides::check_shapes(&source, &target)?;
         let overlaps = Overlaps::new(source, target);
         let limit = piece_cells(comm, overlaps.peers(), size_of::<T>())?;
         agree(comm, &Call::new(site), overlaps.check_pieces(limit))?;
-        Self::connect(comm, site, overlaps.schedule(comm.rank(), limit), shapes)
+        Self::connect(comm, site, overlaps.schedule(comm.rank(), limit), arrays)
     }
 
     fn connect(
         comm: &Communicator,
         site: Site,
         Schedule { local, routes }: Schedule,
-        shapes: [Vec<usize>; 2],
+        arrays: [Expected; 2],
     ) -> Result<Self> {
         let stream = Stream::connect(comm, site, routes, size_of::<T>())?;
-        Ok(Self { shapes, local, stream, element: PhantomData })
+        Ok(Self { arrays, local, stream, element: PhantomData })
     }
 
     /// Fills `target` from `source`. Collective with the ranks that share cells with this one.
     ///
     /// # Errors
-    /// - An array of the wrong length. This is local: nothing was sent or changed, and the call may be
-    ///   made again.
+    /// - An array of the wrong length, or an [`Array`](crate::Array) of another layout. This is local:
+    ///   nothing was sent or changed, and the call may be made again.
     /// - A peer that called [`backward`](Self::backward) instead. Both get the error, some cells are
     ///   stale, and the plan stays usable.
     /// - A peer that dropped its plan.
@@ -237,13 +261,15 @@ impl<T: Element> Redistribution<T> {
     }
 
     fn extent(&self, side: usize) -> Extent<'_> {
-        Extent { shape: &self.shapes[side], len: self.shapes[side].iter().product() }
+        let Expected { shape, layout } = &self.arrays[side];
+        let layout = layout.as_ref().map(|(key, frame)| (*key, &**frame));
+        Extent { shape, len: shape.iter().product(), layout }
     }
 }
 
 impl<T> fmt::Debug for Redistribution<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [source, target] = &self.shapes;
+        let [source, target] = self.arrays.each_ref().map(|it| &it.shape);
         f.debug_struct("Redistribution")
             .field("source", source)
             .field("target", target)

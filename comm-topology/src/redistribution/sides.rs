@@ -1,7 +1,6 @@
 //! Brings every rank to know both distributions of an array, and refuses two that do not fit.
 
 use std::array::from_fn;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use comm_collectives::Collectives;
 use comm_core::internal::agreement::{Call, agree};
@@ -25,10 +24,7 @@ pub(super) fn own<const D: usize>(layout: &Layout<D>, size: usize) -> Result<Sid
 
 /// What the ranks compare about a layout. Its padding is each rank's own affair.
 pub(super) fn describe<const D: usize>(layout: &Layout<D>) -> String {
-    let (tiling, axes) = (layout.tiles.tiling(), layout.axes);
-    let (shape, grid) = (tiling.shape(), tiling.grid().shape());
-    let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(tiling);
-    format!("{shape:?} on {grid:?} ranks, axes {axes:?}, cuts {digest:016x}")
+    format!("{}, axes {:?}", layout.tiles.describe(), layout.axes)
 }
 
 pub(super) fn check_shapes<const D: usize>(source: &Side<D>, target: &Side<D>) -> Result<()> {

@@ -1,6 +1,9 @@
 //! The arithmetic of cutting a global array into one tile per rank. It knows nothing about MPI.
 
+mod derived;
+
 use std::array::from_fn;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -95,6 +98,11 @@ impl Cuts {
     }
 }
 
+/// A hash that is the same on every rank.
+pub(crate) fn digest(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
 impl<const D: usize> Tiling<D> {
     /// Cuts an array of `shape` cells evenly among `size` ranks: [`new`](Self::new) with
     /// [`Split::Auto`] on every axis.
@@ -145,6 +153,11 @@ impl<const D: usize> Tiling<D> {
     /// The grid of ranks.
     pub fn grid(&self) -> Grid<D> {
         self.grid
+    }
+
+    /// Stands for who owns which cell. Whether an axis wraps has no part in that.
+    pub(crate) fn digest(&self) -> u64 {
+        digest((self.shape, self.grid.shape(), &self.cuts))
     }
 
     /// The indices along `axis` that the ranks at `coordinate` on that axis own.

@@ -1,0 +1,188 @@
+//! An array that owns a rank's cells and knows their layout.
+
+use std::fmt;
+use std::ops::{Index, IndexMut, Range};
+
+use comm_core::internal::memory::try_vec;
+use comm_core::{Element, Result};
+
+use super::frame::{Extent, Frame};
+use crate::{Field, FieldMut, Layout, Region, Tiling};
+
+/// A rank's tile of a distributed array, with any ghosts, that knows its [`Layout`].
+///
+/// It is a [`Field`] of every plan with that layout, and an error in any other, even where the lengths
+/// agree. It holds no communicator, so threads can share it.
+///
+/// Cells go by their global index. A kernel takes a [`Row`](crate::Row) of any related grid and asks each
+/// array for the [matching cells](Self::row):
+///
+/// ```
+/// use comm_topology::{Array, Decomposition, Wrap::Bounded};
+///
+/// # fn main() -> std::process::ExitCode { comm_topology::run(|world| {
+/// let cells = Decomposition::balanced(world, [8, 8], [Bounded; 2])?;
+/// let (mut density, mut flow) = (Array::new(&cells, 0.0)?, Array::new(&cells.staggered([1])?, 2.0)?);
+/// density.fill_with(|[y, x]| (y + x) as f64);
+/// for row in density.owned().rows() {
+///     let (density, west) = (density.row(row), flow.row_mut(row));
+///     for i in 0..row.len() {
+///         west[i] *= density[i];
+///     }
+/// }
+/// assert!(flow.get([3, 4]).is_none_or(|&flow| flow == 14.0));
+/// # Ok(()) }) }
+/// ```
+///
+/// It does not dereference to a slice, which would pass for any array of its length: ask for
+/// [`as_slice`](Self::as_slice). With a [permuted](Layout::permuted) layout, indices, shifts and
+/// regions list the axes in the order of memory.
+#[derive(Clone)]
+pub struct Array<T, const D: usize> {
+    pub(super) cells: Vec<T>,
+    pub(super) frame: Frame<D>,
+    tiling: Tiling<D>,
+    rank: usize,
+}
+
+impl<T, const D: usize> Array<T, D> {
+    /// An array full of `value`, laid out for a `&Halo`, a `&Decomposition` or a [`Layout`]. Not collective.
+    ///
+    /// # Errors
+    /// If there is no memory for it, or the layout's order of axes is no permutation.
+    pub fn new(layout: impl Into<Layout<D>>, value: T) -> Result<Self>
+    where
+        T: Clone,
+    {
+        let layout = layout.into();
+        let cells = try_vec(layout.frame()?.len, value)?;
+        Self::from_vec(layout, cells)
+    }
+
+    /// Takes over `cells`, which include any ghosts. Not collective.
+    ///
+    /// # Errors
+    /// If their number is not the layout's, or its order of axes is no permutation.
+    pub fn from_vec(layout: impl Into<Layout<D>>, cells: Vec<T>) -> Result<Self> {
+        let layout = layout.into();
+        let (frame, tiles) = (layout.frame()?, layout.tiles);
+        frame.extent().check(cells.len())?;
+        Ok(Self { cells, frame, tiling: tiles.tiling().clone(), rank: tiles.communicator().rank() })
+    }
+
+    /// The cells in the order of memory, ghosts included.
+    pub fn into_vec(self) -> Vec<T> {
+        self.cells
+    }
+
+    /// The cells in the order of memory, ghosts included.
+    pub fn as_slice(&self) -> &[T] {
+        &self.cells
+    }
+
+    /// [`as_slice`](Self::as_slice) for writing.
+    pub fn as_mut_slice(&mut self) -> &mut [T] {
+        &mut self.cells
+    }
+
+    /// The global array's shape, and who owns what.
+    pub fn tiling(&self) -> &Tiling<D> {
+        &self.tiling
+    }
+
+    /// The indices that this rank owns along each axis of the global array.
+    pub fn tile(&self) -> [Range<usize>; D] {
+        self.tiling.tile(self.rank)
+    }
+
+    #[doc(hidden)]
+    pub fn frame(&self) -> &Frame<D> {
+        &self.frame
+    }
+
+    /// This rank's tile and its ghosts.
+    #[inline]
+    pub fn padded(&self) -> Region<D> {
+        Region::whole(self.frame)
+    }
+
+    /// This rank's tile.
+    #[inline]
+    pub fn owned(&self) -> Region<D> {
+        self.padded().shrunk(self.frame.widths)
+    }
+
+    /// The owned cells, row by row, as reductions take them.
+    pub fn owned_rows(&self) -> impl ExactSizeIterator<Item = &[T]> + Clone {
+        self.owned().slices(&self.cells)
+    }
+
+    /// [`owned_rows`](Self::owned_rows) for writing.
+    pub fn owned_rows_mut(&mut self) -> impl ExactSizeIterator<Item = &mut [T]> {
+        self.owned().slices_mut(&mut self.cells)
+    }
+
+    /// Sets every cell, ghosts included.
+    pub fn fill(&mut self, value: T)
+    where
+        T: Clone,
+    {
+        self.cells.fill(value);
+    }
+
+    /// Sets each owned cell from its global index.
+    pub fn fill_with(&mut self, mut value: impl FnMut([isize; D]) -> T) {
+        self.owned().cells().for_each(|(index, offset)| self.cells[offset] = value(index));
+    }
+
+    /// The cell with this global `index`, if this rank owns it or has it as a ghost.
+    #[inline]
+    pub fn get(&self, index: [isize; D]) -> Option<&T> {
+        Some(&self.cells[self.frame.locate(index, [1; D])?])
+    }
+
+    /// [`get`](Self::get) for writing.
+    #[inline]
+    pub fn get_mut(&mut self, index: [isize; D]) -> Option<&mut T> {
+        Some(&mut self.cells[self.frame.locate(index, [1; D])?])
+    }
+}
+
+/// The cell with a global index. Panics unless this rank owns it or has it as a ghost.
+impl<T, const D: usize> Index<[isize; D]> for Array<T, D> {
+    type Output = T;
+
+    #[inline]
+    #[track_caller]
+    fn index(&self, index: [isize; D]) -> &T {
+        &self.cells[self.frame.reach(index, [1; D])]
+    }
+}
+
+impl<T, const D: usize> IndexMut<[isize; D]> for Array<T, D> {
+    #[inline]
+    #[track_caller]
+    fn index_mut(&mut self, index: [isize; D]) -> &mut T {
+        &mut self.cells[self.frame.reach(index, [1; D])]
+    }
+}
+
+impl<T: Element, const D: usize> Field<T> for Array<T, D> {
+    #[inline]
+    fn cells(&self, extent: Extent<'_>) -> Result<&[T]> {
+        extent.admit(&self.frame).map(|()| &self.cells[..])
+    }
+}
+
+impl<T: Element, const D: usize> FieldMut<T> for Array<T, D> {
+    #[inline]
+    fn cells_mut(&mut self, extent: Extent<'_>) -> Result<&mut [T]> {
+        extent.admit(&self.frame).map(|()| &mut self.cells[..])
+    }
+}
+
+impl<T, const D: usize> fmt::Debug for Array<T, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Array({})", self.frame)
+    }
+}
