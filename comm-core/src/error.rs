@@ -57,6 +57,8 @@ kinds! {
     Failed,
     /// The system refused to open, read or write a file.
     Io,
+    /// A copy to or from a device's memory failed.
+    Device,
 }
 
 /// In the message of every `PeerLeft`. Text survives the wrappers, such as `anyhow`, that hide a type.

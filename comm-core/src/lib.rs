@@ -69,12 +69,18 @@ pub mod internal {
         pub use crate::sys::datatype::Strided;
     }
 
+    /// Data that passes through this rank a chunk at a time.
+    pub mod chunked {
+        pub use crate::channel::chunked::{CHUNK_BYTES, Shape};
+        pub use crate::p2p::chunked::{Source, Target, exchange_chunked};
+    }
+
     /// Allocation that can fail, and bytes from other ranks.
     pub mod memory {
         pub use crate::element::elements;
         pub use crate::memory::{
-            AlignedBytes, no_memory, try_aligned, try_collect, try_copy, try_push, try_vec,
-            try_with_capacity, try_zeros,
+            AlignedBytes, as_elements, no_memory, try_aligned, try_collect, try_copy, try_push,
+            try_vec, try_with_capacity, try_zeros,
         };
         pub use crate::receive_buffer::ReceiveBuffer;
         pub use crate::sum_cells::PackedCells;
@@ -94,7 +100,7 @@ pub mod internal {
         pub use crate::progress::profile::Span;
         pub use crate::progress::set_note_after;
         pub use crate::progress::site::{Peer, Site};
-        pub use crate::sys::exit::abort_on_panic;
+        pub use crate::sys::exit::{abort_on_panic, panic_message};
     }
 
     /// MPI's own collectives, and its limits.

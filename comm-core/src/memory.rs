@@ -1,6 +1,6 @@
 //! Allocation that fails with an error, where the standard library's would end the process.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable, checked};
 
 use crate::error::{Error, ErrorKind, Result, error};
 
@@ -17,6 +17,15 @@ pub fn try_zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
 /// At least `bytes` zeros.
 pub fn try_aligned(bytes: usize) -> Result<Vec<AlignedBytes>> {
     try_zeros(bytes.div_ceil(size_of::<AlignedBytes>())).map_err(|_| no_memory(bytes, 1))
+}
+
+/// Aligned scratch memory as elements to overwrite. It is zeroed if it holds any that are invalid.
+#[inline]
+pub fn as_elements<T: NoUninit + CheckedBitPattern + Zeroable>(bytes: &mut [u8]) -> &mut [T] {
+    if checked::try_cast_slice::<u8, T>(bytes).is_err() {
+        bytes.fill(0);
+    }
+    checked::cast_slice_mut(bytes)
 }
 
 /// `vec![value; len]`.

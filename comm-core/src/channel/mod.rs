@@ -1,6 +1,7 @@
 //! The channel: a lasting, two-way link to one peer that owns its buffers. Every plan runs on it.
 
 mod arena;
+pub(crate) mod chunked;
 pub(crate) mod direct;
 mod free_list;
 mod handshake;

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use bytemuck::{Pod, Zeroable};
 
 use super::arena::{self, Arena};
+use super::chunked::Chunked;
 use super::links::Links;
 use crate::error::Result;
 use crate::progress::audit::Traffic;
@@ -50,6 +51,7 @@ pub(crate) struct Network {
     pub(crate) profile: bool,
     pub(super) arena: Option<Rc<Arena>>,
     pub(super) links: Rc<Links>,
+    pub(crate) chunked: Chunked,
     pub(crate) monitor: Rc<Monitor>,
 }
 
@@ -105,10 +107,12 @@ impl Network {
             profile: all.iter().any(|rank| rank.profile != 0),
             arena: arena.and_then(|node| node.arena).map(Rc::new),
             links: Links::new(Rc::clone(&comm))?,
+            chunked: Chunked::new(Rc::clone(&comm)),
             monitor: Rc::new(Monitor::new(Rc::clone(&comm))),
             comm,
         });
         engine.add_traffic(network.links.clone());
+        engine.add_traffic(network.chunked.wire.clone());
         engine.add_monitor(Rc::clone(&network.monitor));
         Ok(network)
     }

@@ -44,7 +44,7 @@ impl Registry {
         members: Rc<Members>,
     ) -> Result<Rc<Mailbox>> {
         self.made.set(self.made.get() + 1);
-        // The top bit keeps it from being `CHANNELS`.
+        // The top bit keeps it from being `CHANNELS` or `CHUNKED`.
         let mut id = (PROCESS.wrapping_add(self.made.get()) | 1 << 63).to_ne_bytes();
         // SAFETY: all ranks are here, with as many bytes.
         unsafe { comm.broadcast(0, &mut id[..]) }?;

@@ -1,5 +1,7 @@
 //! Messages between two ranks: the blocking calls, and the types that all forms share.
 
+#[expect(clippy::missing_errors_doc, reason = "internal")]
+pub(crate) mod chunked;
 mod request;
 
 use crate::communicator::Communicator;

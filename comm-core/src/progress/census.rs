@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable, bytes_of, checked};
 
-use super::audit::{Account, CHANNELS, Traffic, events};
+use super::audit::{Account, CHANNELS, CHUNKED, Traffic, events};
 use super::courier::{Courier, Subject};
 use super::deadlock::{self, Unreceived};
 use super::site::{Awaiting, Stall};
@@ -164,7 +164,8 @@ impl Census {
         match (known.transpose()?, account.context) {
             (Some(intake), context) if !account.is_under_way(intake) => {
                 if context != CHANNELS && intake.received < account.sent {
-                    self.unreceived.get_or_insert(Unreceived { from, tag: account.tag });
+                    let tag = (context != CHUNKED).then_some(account.tag);
+                    self.unreceived.get_or_insert(Unreceived { from, tag });
                 }
             }
             (_, CHANNELS) => self.tally.channels_under_way += 1,

@@ -21,7 +21,8 @@ const ANYONE: u64 = u64::MAX;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Unreceived {
     pub(super) from: usize,
-    pub(super) tag: u64,
+    /// The books do not have the tag of a device's message.
+    pub(super) tag: Option<u64>,
 }
 
 /// Collective, once the deadlock is proven. Returns only if MPI fails.
@@ -57,7 +58,10 @@ fn remark(rank: usize, stall: Stall<'_>, unreceived: Option<Unreceived>) -> Stri
             let error: String = error.chars().take(MOST_CHARACTERS).collect();
             format!("rank {rank} came with the error: {error}")
         }
-        (None, Some(Unreceived { from, tag }), awaiting) => {
+        (None, Some(Unreceived { from, tag: None }), _) => {
+            format!("rank {rank} has not received a device's message from rank {from}")
+        }
+        (None, Some(Unreceived { from, tag: Some(tag) }), awaiting) => {
             let wanted = match awaiting {
                 Awaiting::Message(Some(wanted)) => format!("; it waits on tag {wanted}"),
                 _ => String::new(),

@@ -55,11 +55,15 @@ pub fn abort_on_panic<R>(body: impl FnOnce() -> R) -> R {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| panicked(&*payload))
 }
 
+/// What a caught panic said.
+pub fn panic_message(payload: &(dyn Any + Send)) -> &str {
+    let text = payload.downcast_ref::<String>().map(String::as_str);
+    text.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("no message")
+}
+
 #[cold]
 fn panicked(payload: &(dyn Any + Send)) -> ! {
-    let text = payload.downcast_ref::<String>().map(String::as_str);
-    let text = text.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
-    report(format_args!("panicked: {text}"));
+    report(format_args!("panicked: {}", panic_message(payload)));
     end_job(101)
 }
 
