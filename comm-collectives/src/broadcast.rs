@@ -18,14 +18,26 @@ pub(crate) fn in_place<T: Element>(
     data: &mut [T],
 ) -> Result<()> {
     let call = call::<T>(site, data.len()).number("root", root);
+    checked_in_place(comm, &call, check_rank(comm, root), root, data)
+}
+
+/// Agrees on `call`, which implies the element, the length and a valid root, and overwrites `data`.
+#[inline]
+pub(crate) fn checked_in_place<T: Element>(
+    comm: &Communicator,
+    call: &Call<'_>,
+    checked: Result<()>,
+    root: usize,
+    data: &mut [T],
+) -> Result<()> {
     if carried::fits::<T>(1, data.len()) {
         let mut room = carried::Room::new();
         let ours = room.hold(if comm.rank() == root { data } else { &[] });
-        return carried::join(comm, &call, check_rank(comm, root), ours, |(), values| {
+        return carried::join(comm, call, checked, ours, |(), values| {
             data.copy_from_slice(values);
         });
     }
-    agree(comm, &call, check_rank(comm, root))?;
+    agree(comm, call, checked)?;
     // SAFETY: the ranks agreed on the root and the length.
     unsafe { ReceiveBuffer::over(data).fill(|bytes| collective::broadcast(comm, root, bytes)) }
         .map(drop)

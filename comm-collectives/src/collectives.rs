@@ -16,7 +16,7 @@ use crate::reduce::Reduction;
 use crate::serialized;
 use crate::{Ragged, all_to_all, broadcast, gather, scatter};
 
-mod sealed {
+pub(crate) mod sealed {
     pub trait Sealed {
         #[doc(hidden)]
         fn comm(&self) -> &comm_core::Communicator;
@@ -40,7 +40,12 @@ fn enter<D: Data + ?Sized>(name: &'static str, data: &D) -> Span {
 }
 
 #[inline]
-fn reduction<O>(comm: &Communicator, span: Span, pattern: Pattern, op: O) -> Reduction<'_, O> {
+pub(crate) fn reduction<O>(
+    comm: &Communicator,
+    span: Span,
+    pattern: Pattern,
+    op: O,
+) -> Reduction<'_, O> {
     Reduction { comm, span, pattern, op }
 }
 

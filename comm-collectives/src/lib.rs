@@ -4,6 +4,7 @@ mod all_to_all;
 mod broadcast;
 mod carried;
 mod collectives;
+pub mod device;
 mod gather;
 mod in_order;
 pub mod op;

@@ -21,7 +21,7 @@ pub(crate) struct Reduction<'a, O> {
 
 impl<O> Reduction<'_, O> {
     /// The length of this rank's result, if it gets one.
-    fn result_len(&self, count: usize) -> Option<usize> {
+    pub(crate) fn result_len(&self, count: usize) -> Option<usize> {
         match self.pattern {
             Pattern::All | Pattern::Scan => Some(count),
             Pattern::Root(root) => (self.comm.rank() == root).then_some(count),
@@ -31,7 +31,7 @@ impl<O> Reduction<'_, O> {
     }
 
     #[inline(always)]
-    fn call<T: Element>(&self, count: usize) -> (Call<'static>, Result<()>)
+    pub(crate) fn call<T: Element>(&self, count: usize) -> (Call<'static>, Result<()>)
     where
         O: Combine<T>,
     {
@@ -64,7 +64,7 @@ impl<O> Reduction<'_, O> {
 
     /// Whether the agreement round can do the whole job.
     #[inline]
-    fn is_carried<T>(&self, count: usize) -> bool
+    pub(crate) fn is_carried<T>(&self, count: usize) -> bool
     where
         O: Combine<T>,
     {
@@ -133,18 +133,33 @@ impl<O> Reduction<'_, O> {
         O: Combine<T>,
     {
         let (call, checked) = self.call_with_output(input.len(), &output);
+        self.checked_to_output(&call, checked, input, output)
+    }
+
+    /// `to_output` under a `call` that implies this reduction's own, with its verdict so far.
+    #[inline]
+    pub(crate) fn checked_to_output<T: Element>(
+        &self,
+        call: &Call<'_>,
+        checked: Result<()>,
+        input: &[T],
+        output: Output<'_, T>,
+    ) -> Result<Vec<T>>
+    where
+        O: Combine<T>,
+    {
         let len = self.result_len(input.len());
         if self.is_streamed::<T>() && !self.is_carried::<T>(input.len()) {
-            return self.streamed(&call, checked, input, output);
+            return self.streamed(call, checked, input, output);
         }
         let target = checked.and_then(|()| target(output, len));
         if self.is_carried::<T>(input.len()) {
             let mut room = Room::new();
             let values = room.hold(input);
-            let target = self.carry(&call, target, values)?;
+            let target = self.carry(call, target, values)?;
             return Ok(target.copy(&values[..len.unwrap_or(0)]));
         }
-        let target = agree(self.comm, &call, target)?;
+        let target = agree(self.comm, call, target)?;
         // SAFETY: the ranks have just agreed, and the buffer was made for `len`.
         unsafe { self.through_mpi(Some(input), target) }
     }
@@ -182,18 +197,32 @@ impl<O> Reduction<'_, O> {
         O: Combine<T>,
     {
         let (call, checked) = self.call::<T>(data.len());
+        self.checked_in_place(&call, checked, data)
+    }
+
+    /// `in_place` under a `call` that implies this reduction's own, with its verdict so far.
+    #[inline]
+    pub(crate) fn checked_in_place<T: Element>(
+        &self,
+        call: &Call<'_>,
+        checked: Result<()>,
+        data: &mut [T],
+    ) -> Result<()>
+    where
+        O: Combine<T>,
+    {
         let has_result = self.result_len(data.len()).is_some();
         if self.is_carried::<T>(data.len()) {
             let mut room = Room::new();
             let values = room.hold(data);
-            self.carry(&call, checked, values)?;
+            self.carry(call, checked, values)?;
             if has_result {
                 data.copy_from_slice(values);
             }
             return Ok(());
         }
         if self.is_streamed::<T>() {
-            agree(self.comm, &call, checked)?;
+            agree(self.comm, call, checked)?;
             // SAFETY: the ranks have just agreed.
             return unsafe {
                 one_shot::all_reduce(self.comm, self.span.site(), &self.op, None, data)
@@ -203,7 +232,7 @@ impl<O> Reduction<'_, O> {
         // in-place `MPI_Reduce` to a root other than 0, and `MPI_Exscan` may overwrite rank 0's data.
         let copied = has_result && !matches!(self.pattern, Pattern::All | Pattern::Scan);
         let copy = checked.and_then(|()| copied.then(|| try_copy(data)).transpose());
-        let copy = agree(self.comm, &call, copy)?;
+        let copy = agree(self.comm, call, copy)?;
         let (input, output) =
             if has_result { (copy.as_deref(), data) } else { (Some(&*data), &mut [][..]) };
         // SAFETY: the ranks have just agreed, and only the patterns that give every rank a result go

@@ -27,12 +27,19 @@ pub(crate) fn target<T: Element>(
     match (output, len) {
         (_, None) => Ok(ReceiveBuffer::over(&mut [])),
         (None, Some(len)) => ReceiveBuffer::fresh(len),
-        (Some(output), Some(len)) if output.len() == len => Ok(ReceiveBuffer::over(output)),
         (Some(output), Some(len)) => {
-            let message = format!("the output holds {} elements, but gets {len}", output.len());
-            Err(error(ErrorKind::Length, message))
+            check_output(output.len(), len).map(|()| ReceiveBuffer::over(output))
         }
     }
+}
+
+/// Refuses an output that `holds` another number of elements than it `gets`.
+#[inline]
+pub(crate) fn check_output(holds: usize, gets: usize) -> Result<()> {
+    if holds == gets {
+        return Ok(());
+    }
+    Err(error(ErrorKind::Length, format!("the output holds {holds} elements, but gets {gets}")))
 }
 
 /// Adds the length of the output to a call in which it should be `len` on every rank, so that the

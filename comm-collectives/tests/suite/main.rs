@@ -1,5 +1,6 @@
 //! `comm-collectives` on real ranks.
 
+mod device;
 mod large;
 mod mistakes;
 mod model;
@@ -10,10 +11,10 @@ mod plan;
 mod serialized;
 
 use comm_collectives::{Collectives, Communicator, Error, ErrorKind, Result};
-use comm_core::testing::CountingAllocator;
+use device::MeasuringAllocator;
 
 #[global_allocator]
-static ALLOCATOR: CountingAllocator = CountingAllocator;
+static ALLOCATOR: MeasuringAllocator = MeasuringAllocator;
 
 /// Asserts that every rank has the same error of this kind, whose message has all these parts.
 #[track_caller]
