@@ -69,7 +69,8 @@ pub(crate) fn test(workspace: &Workspace, args: &Args) -> Result<()> {
         cargo.arg("--tests");
     }
     cargo.args(if args.heavy {
-        &["--release", "--", "--ignored", "--test-threads=1"][..]
+        // The OpenCL tests are ignored for want of a driver, and have a stage of their own.
+        &["--release", "--", "--ignored", "--test-threads=1", "--skip=opencl::"][..]
     } else {
         &["--"]
     });
