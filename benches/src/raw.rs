@@ -10,6 +10,10 @@ use bytemuck::Pod;
 use comm_core::{Communicator, Vendor};
 use mpi::ffi;
 
+/// The bindings lack the constant. MPICH's value is also that of all its derivatives.
+static IN_PLACE: LazyLock<usize> =
+    LazyLock::new(|| if comm_core::vendor() == Vendor::OpenMpi { 1 } else { usize::MAX });
+
 fn count(len: usize) -> c_int {
     len.try_into().expect("a benchmark's message fits an int")
 }
@@ -59,14 +63,27 @@ pub fn all_reduce<T: Real>(world: &Communicator, input: &[T], output: &mut [T]) 
 /// `MPI_Allreduce` with `MPI_SUM` and `MPI_IN_PLACE`.
 #[inline]
 pub fn all_reduce_in_place<T: Real>(world: &Communicator, data: &mut [T]) {
-    // The bindings lack the constant. MPICH's value is also that of all its derivatives.
-    static IN_PLACE: LazyLock<usize> =
-        LazyLock::new(|| if comm_core::vendor() == Vendor::OpenMpi { 1 } else { usize::MAX });
     let (from, to) = (ptr::without_provenance(*IN_PLACE), data.as_mut_ptr().cast());
     let len = count(data.len());
     // SAFETY: `data` holds `len` values, and MPI does not read through the marker.
     check(unsafe {
         ffi::MPI_Allreduce(from, to, len, T::datatype(), ffi::RSMPI_SUM, world.as_raw())
+    });
+}
+
+/// `MPI_Reduce` with `MPI_SUM` to rank 0: into `output`, or else in place.
+#[inline]
+pub fn reduce_to_first(world: &Communicator, data: &mut [f64], output: Option<&mut [f64]>) {
+    assert!(output.as_ref().is_none_or(|output| output.len() == data.len()));
+    let (len, data) = (count(data.len()), data.as_mut_ptr().cast());
+    let (from, to) = match output {
+        Some(output) => (data, output.as_mut_ptr().cast()),
+        None if world.rank() == 0 => (ptr::without_provenance_mut(*IN_PLACE), data),
+        None => (data, ptr::null_mut()),
+    };
+    // SAFETY: each slice holds `len` doubles, and only the root has an output or the marker.
+    check(unsafe {
+        ffi::MPI_Reduce(from, to, len, f64::datatype(), ffi::RSMPI_SUM, 0, world.as_raw())
     });
 }
 
@@ -129,6 +146,24 @@ pub fn all_to_all(world: &Communicator, input: &[f64], output: &mut [f64]) {
     // SAFETY: both slices hold `len` doubles for each rank.
     check(unsafe {
         ffi::MPI_Alltoall(from, len, ffi::RSMPI_DOUBLE, to, len, ffi::RSMPI_DOUBLE, world.as_raw())
+    });
+}
+
+/// `MPI_Send`.
+#[inline]
+pub fn send(world: &Communicator, to: usize, data: &[f64]) {
+    let (len, data) = (count(data.len()), data.as_ptr().cast());
+    // SAFETY: `data` holds `len` doubles, and the call blocks until it is done with them.
+    check(unsafe { ffi::MPI_Send(data, len, f64::datatype(), count(to), 0, world.as_raw()) });
+}
+
+/// `MPI_Recv`.
+#[inline]
+pub fn receive(world: &Communicator, from: usize, buffer: &mut [f64]) {
+    let (len, buffer, comm) = (count(buffer.len()), buffer.as_mut_ptr().cast(), world.as_raw());
+    // SAFETY: `buffer` holds `len` doubles, and the call blocks until it is done with them.
+    check(unsafe {
+        ffi::MPI_Recv(buffer, len, f64::datatype(), count(from), 0, comm, ffi::RSMPI_STATUS_IGNORE)
     });
 }
 

@@ -34,11 +34,11 @@ pub(super) fn register(suite: &mut Suite) {
 }
 
 /// A rank's input: whole numbers, so that every order of summation is exact.
-fn values(rank: usize, len: usize) -> Vec<f64> {
+pub(super) fn values(rank: usize, len: usize) -> Vec<f64> {
     (0..len).map(|index| (1000 * index + rank + 1) as f64).collect()
 }
 
-fn sums(world: &Communicator, len: usize) -> Vec<f64> {
+pub(super) fn sums(world: &Communicator, len: usize) -> Vec<f64> {
     let ranks = world.size();
     (0..len).map(|index| (1000 * index * ranks + ranks * (ranks + 1) / 2) as f64).collect()
 }

@@ -3,6 +3,7 @@
 mod bins;
 mod collectives;
 mod deposit;
+mod device;
 mod ghosts;
 mod growth;
 mod halo;
@@ -21,6 +22,7 @@ pub fn all() -> Suite {
     deposit::register(&mut suite);
     collectives::register(&mut suite);
     messages::register(&mut suite);
+    device::register(&mut suite);
     halo::register(&mut suite);
     ghosts::register(&mut suite);
     redistribute::register(&mut suite);
