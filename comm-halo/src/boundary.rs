@@ -1,5 +1,7 @@
 //! The rules for ghosts beyond the end of a bounded axis.
 
+use crate::{Signed, Wall};
+
 /// What the ghosts beyond one end of a bounded axis hold after an exchange.
 ///
 /// For an axis `a b c d` and three ghosts at its low end:
@@ -11,12 +13,14 @@
 /// | `Edge` | `a a a a b c d` | `edge` |
 /// | `Mirror` | `c b a a b c d` | `symmetric` |
 /// | `Reflect` | `d c b a b c d` | `reflect` |
+/// | [`odd_mirror(w)`](Self::odd_mirror) | `2w-c 2w-b 2w-a a b c d` | `symmetric`, odd about `w` |
+/// | [`odd_reflect(w)`](Self::odd_reflect) | `2w-d 2w-c 2w-b a b c d` | `reflect`, odd about `w` |
 ///
-/// No rule changes a sign: for the velocity at a solid wall, use `Mirror` and negate the cells
-/// [`beyond`](crate::Halo::beyond) it.
+/// Ghosts wider than the axis keep folding by the same rule. An odd rule changes the sign at each
+/// fold; at the far end it does so about that end's wall value, if the rule there is of its kind.
 ///
-/// Ghosts wider than the axis keep folding by the same rule. Axes are padded in order, so a corner
-/// between two constants takes the later axis's. A corner beside an untouched side is untouched.
+/// Axes are padded in order: in a corner, the later axis's rule acts on the earlier one's ghosts, so
+/// between two constants the later wins. A corner beside an untouched side is untouched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Boundary<E> {
@@ -31,10 +35,35 @@ pub enum Boundary<E> {
     Mirror,
     /// The cells in reverse order, skipping the last: the mirror stands on its centre.
     Reflect,
+    /// Made by [`odd_mirror`](Self::odd_mirror).
+    OddMirror(Wall<E>),
+    /// Made by [`odd_reflect`](Self::odd_reflect).
+    OddReflect(Wall<E>),
+}
+
+impl<E: Signed> Boundary<E> {
+    /// [`Mirror`](Self::Mirror) with each ghost set to `2 * wall - cell`, so that the field has the
+    /// value `wall` on the last cell's outer face: a Dirichlet or no-slip wall of a cell-centred field.
+    ///
+    /// Integers wrap. A wall of `0.0` turns both zeros into `0.0`, and one of `-0.0` gives exactly
+    /// `-cell`.
+    ///
+    /// ```compile_fail,E0277
+    /// let unsigned = comm_halo::Boundary::odd_mirror(0_u32);
+    /// ```
+    pub fn odd_mirror(wall: E) -> Self {
+        Self::OddMirror(Wall::at(wall))
+    }
+
+    /// [`Reflect`](Self::Reflect) with each ghost set to `2 * wall - cell`, for a field whose last
+    /// cell lies on the wall. That cell is yours, and should hold `wall`.
+    pub fn odd_reflect(wall: E) -> Self {
+        Self::OddReflect(Wall::at(wall))
+    }
 }
 
 impl<E> Boundary<E> {
-    /// The same rule with another constant.
+    /// The same rule with another constant or wall value.
     pub(crate) fn map<F>(self, convert: impl FnOnce(E) -> F) -> Boundary<F> {
         match self {
             Self::Untouched => Boundary::Untouched,
@@ -42,6 +71,24 @@ impl<E> Boundary<E> {
             Self::Edge => Boundary::Edge,
             Self::Mirror => Boundary::Mirror,
             Self::Reflect => Boundary::Reflect,
+            Self::OddMirror(wall) => Boundary::OddMirror(wall.map(convert)),
+            Self::OddReflect(wall) => Boundary::OddReflect(wall.map(convert)),
+        }
+    }
+
+    /// The wall of an odd rule.
+    pub(crate) fn wall(&self) -> Option<&Wall<E>> {
+        match self {
+            Self::OddMirror(wall) | Self::OddReflect(wall) => Some(wall),
+            _ => None,
+        }
+    }
+
+    /// The constant, or the value on the wall.
+    pub(crate) fn value(&self) -> Option<&E> {
+        match self {
+            Self::Constant(value) => Some(value),
+            _ => self.wall().map(|wall| &wall.value),
         }
     }
 }

@@ -1,18 +1,14 @@
-//! Describing a halo, and the collective step that turns the description into a plan.
+//! How a user describes a halo.
 
-use std::marker::PhantomData;
-
-use comm_core::internal::agreement::{Call, agree};
-use comm_core::internal::error;
-use comm_core::internal::memory::try_aligned;
+use comm_core::Result;
 use comm_core::internal::progress::Site;
-use comm_core::{ErrorKind, Result};
-use comm_topology::internal::{Direction, Frame, LIMIT, Mover, Route};
+use comm_topology::internal::FieldType;
 use comm_topology::{Decomposition, Wrap};
 
-use crate::halo::Unshared;
-use crate::schedule::{Padding, Schedule};
-use crate::{Boundary, Elements, Halo, Side, datatypes};
+use crate::connect::connect;
+use crate::description::Description;
+use crate::schedule::Ghosts;
+use crate::{Boundary, Elements, Halo, Side};
 
 /// How [`Halo::exchange`] moves cells between ranks. The results are identical.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -39,6 +35,8 @@ pub enum Transport {
 pub struct HaloBuilder<E, const D: usize> {
     tiles: Decomposition<D>,
     widths: [(usize, usize); D],
+    padding: Option<[(usize, usize); D]>,
+    shift: Option<[isize; D]>,
     rules: [[Boundary<E>; 2]; D],
     /// The first axis given to `boundary_at` that has no boundary.
     bad_axis: Option<usize>,
@@ -51,6 +49,8 @@ impl<E: Copy, const D: usize> HaloBuilder<E, D> {
         Self {
             tiles: tiles.clone(),
             widths: [(1, 1); D],
+            padding: None,
+            shift: None,
             rules: [[Boundary::Untouched; 2]; D],
             bad_axis: None,
             corners: true,
@@ -66,6 +66,22 @@ impl<E: Copy, const D: usize> HaloBuilder<E, D> {
     /// Puts `(low, high)` ghosts on each axis. A width may be zero, or more than a tile's.
     pub fn widths(self, widths: [(usize, usize); D]) -> Self {
         Self { widths, ..self }
+    }
+
+    /// Lays the array out with `(low, high)` cells around the tile on each axis, of which an exchange
+    /// fills only the [`widths`](Self::widths). It leaves the rest untouched. The default is the widths.
+    ///
+    /// Plans of different widths can so serve one array.
+    pub fn padding(self, padding: [(usize, usize); D]) -> Self {
+        Self { padding: Some(padding), ..self }
+    }
+
+    /// Fills only the ghosts that the tile covers when it is moved by `shift`: those that
+    /// [`Row::stencil`](crate::Row::stencil) reads for that shift. The layout stays as it is.
+    ///
+    /// A lattice Boltzmann population that moves along `c` is pulled from the shift `-c`.
+    pub fn only_shift(self, shift: [isize; D]) -> Self {
+        Self { shift: Some(shift), ..self }
     }
 
     /// Whether to fill the ghosts that lie outside the tile on more than one axis. Without them only
@@ -99,13 +115,14 @@ impl<E: Copy, const D: usize> HaloBuilder<E, D> {
         Self { transport, ..self }
     }
 
-    /// Builds the plan. Collective.
+    /// Builds the plan. Collective. For fields that differ, pass their builders to [`Halo::join`].
     ///
     /// # Errors
     /// The same on every rank:
     /// - if the ranks differ in the element types or any setting;
     /// - if a rule was set for an axis that is periodic or does not exist, or ghosts must copy cells
     ///   from an axis that has none;
+    /// - if a width exceeds the padding, or a shift the widths;
     /// - if a rank's padded array exceeds `isize::MAX` bytes, its buffers cannot be allocated, or its
     ///   ghosts fall into more than about a million separate boxes.
     #[track_caller]
@@ -113,72 +130,26 @@ impl<E: Copy, const D: usize> HaloBuilder<E, D> {
     where
         E: Elements<Kind>,
     {
-        let (site, comm) = (Site::here("Halo::build"), self.tiles.communicator());
+        let site = Site::here("Halo::build");
         let _span = site.enter(0);
-        let (names, sizes): (Vec<_>, Vec<_>) = E::types().iter().map(|t| (t.name, t.size)).unzip();
-        let rules = self.rules.map(|sides| sides.map(|rule| rule.map(E::bytes)));
-        let texts = [
-            // Two types may share a name, and MPI is to receive straight into the array.
-            ("elements", format!("{} of {sizes:?} bytes", names.join(", "))),
-            ("shape", self.tiles.describe()),
-            ("widths", format!("{:?}", self.widths)),
-            ("boundaries (constants as bytes)", format!("{rules:02x?}")),
-            ("corners", self.corners.to_string()),
-            ("transport", format!("{:?}", self.transport)),
-        ];
-        let call = texts.iter().fold(Call::new(site), |call, (name, text)| call.text(name, text));
-        let (frame, unshared, routes) = agree(comm, &call, self.prepare(&rules, &sizes))?;
-
-        let mover = Mover::connect(comm, site, "halo", routes, &sizes)?;
-        let datatypes = match self.transport {
-            Transport::Datatypes => datatypes::connect(comm, site, &mover, frame.len, &sizes)?,
-            _ => None,
-        };
-        let Self { tiles, widths, .. } = self;
-        Ok(Halo { tiles, frame, widths, unshared, mover, datatypes, elements: PhantomData })
+        let plan = connect(site, &[self.describe(E::types(), E::bytes)], None)?;
+        Ok(Halo::of(plan))
     }
 
-    /// Everything that can fail on one rank alone.
-    fn prepare(
-        &self,
-        rules: &[[Boundary<Vec<u8>>; 2]; D],
-        sizes: &[usize],
-    ) -> Result<(Frame<D>, Unshared, Vec<Route>)> {
-        if let Some(axis) = self.bad_axis {
-            let reason = if axis < D { "is periodic" } else { "does not exist" };
-            let message = format!("a boundary rule was set for axis {axis} of {D}, which {reason}");
-            return Err(error(ErrorKind::InvalidArgument, message));
-        }
-        let star = self.widths.map(|widths| !self.corners && widths != (0, 0));
-        let frame = Frame { star, ..Frame::of(&self.tiles, self.widths)? };
-        if let Some(size) = sizes.iter().find(|size| size.saturating_mul(frame.len) > LIMIT) {
-            let shape = frame.shape;
-            let message =
-                format!("{shape:?} cells of {size} bytes exceed the limit of {LIMIT} bytes");
-            return Err(error(ErrorKind::Limit, message));
-        }
-
-        let padding = Padding {
-            widths: self.widths,
-            rules: self.rules.map(|sides| sides.map(|rule| rule.map(drop))),
-            corners: self.corners,
+    /// The same without the element types.
+    pub(crate) fn describe(self, types: Vec<FieldType>, bytes: fn(E) -> Vec<u8>) -> Description<D> {
+        let Self { tiles, widths, padding, shift, rules, bad_axis, corners, transport } = self;
+        let ghosts = Ghosts {
+            padding: padding.unwrap_or(widths),
+            widths,
+            shift,
+            rules: rules.map(|sides| sides.map(|rule| rule.map(drop))),
+            corners,
             // A datatype lists its boxes one after another.
-            interleave: self.transport != Transport::Datatypes,
+            interleave: transport != Transport::Datatypes,
         };
-        let rank = self.tiles.communicator().rank();
-        let Schedule { peers, local, own, fills, .. } =
-            Schedule::new(self.tiles.tiling(), &padding, rank, &frame)?;
-        let fills = fills.into_iter().map(|fill| match &rules[fill.axis][fill.side as usize] {
-            Boundary::Constant(values) => (fill.block, values.clone()),
-            _ => unreachable!("only constants are filled"),
-        });
-        let own = Route::new(rank, own, sizes)?;
-        // Zeroed pages take up no memory until a `start` writes them.
-        let (_, bytes) = own.outgoing(Direction::Forward);
-        let kept = try_aligned(bytes)?;
-        let unshared = Unshared { copies: local, fills: fills.collect(), link: own.link, kept };
-        let routes = peers.into_iter().map(|(peer, link)| Route::new(peer, link, sizes));
-        Ok((frame, unshared, routes.collect::<Result<_>>()?))
+        let rules = rules.map(|sides| sides.map(|rule| rule.map(bytes)));
+        Description { tiles, types, ghosts, rules, bad_axis, transport }
     }
 
     fn is_bounded(&self, axis: usize) -> bool {

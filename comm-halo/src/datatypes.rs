@@ -9,29 +9,33 @@ use comm_core::internal::sys::chunk_limit;
 use comm_core::{Communicator, Element, Result};
 use comm_topology::internal::{Block, Mover, Part, Writer};
 
+use crate::layouts::Layouts;
+
 /// One exchange for each field, with the peers of `mover`. A datatype describes a single array.
 ///
 /// `None` on every rank if some message is longer than a network may take: only packed ones can be cut.
-pub(crate) fn connect(
+pub(crate) fn connect<const D: usize>(
     comm: &Communicator,
     site: Site,
     mover: &Mover,
-    padded_len: usize,
+    layouts: &Layouts<D>,
     sizes: &[usize],
 ) -> Result<Option<Vec<Direct>>> {
     if comm.all_reduce(&mover.routes().any(|route| route.longest() > chunk_limit()), LogicalOr)? {
         return Ok(None);
     }
-    let field = |&size: &usize| {
+    let field = |(field, &size): (usize, &usize)| {
         let boxes = |part: &Part| part.blocks.iter().map(|block| strided(block, size)).collect();
-        let routes = mover.routes().map(|route| internal::channel::Route {
+        let routes = mover.routes().filter(|it| it.owned[field].cells + it.ghosts[field].cells > 0);
+        let routes = routes.map(|route| internal::channel::Route {
             peer: route.peer,
-            send: boxes(&route.link.owned),
-            receive: boxes(&route.link.ghosts),
+            send: boxes(&route.owned[field]),
+            receive: boxes(&route.ghosts[field]),
         });
-        Direct::connect(comm, site, padded_len * size, &routes.collect::<Vec<_>>())
+        let bytes = layouts.fields[field].frame.len * size;
+        Direct::connect(comm, site, bytes, &routes.collect::<Vec<_>>())
     };
-    sizes.iter().map(field).collect::<Result<_>>().map(Some)
+    sizes.iter().enumerate().map(field).collect::<Result<_>>().map(Some)
 }
 
 /// The array's side of `block`, in bytes and in the message's order.

@@ -11,13 +11,15 @@ use comm_core::internal::progress::Site;
 use comm_core::{Element, Result};
 use comm_topology::internal::Frame;
 
-use crate::{Field, FieldMut, Halo, Region};
+use crate::{Field, FieldMut, Halo, HaloField, Region};
 
 const MOST_SLABS: usize = 8;
 
 /// A thinner slab would cost more in latency than it saves in memory.
 const FEWEST_SLAB_CELLS: usize = 1 << 16;
 
+/// Whole arrays. Where [joined](Self::join) fields differ in their tiles or padding, these return an
+/// error: ask the [`field`](Self::field).
 impl<E: Copy, const D: usize> Halo<E, D> {
     /// A padded array full of `value`. Collective.
     ///
@@ -30,8 +32,9 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     pub fn allocate<T: Element>(&self, value: T) -> Result<Vec<T>> {
         let call = Call::new(Site::here("Halo::allocate")).element::<T>();
         let _span = call.site().enter(0);
-        let mut array = agree(self.tiles.communicator(), &call, try_with_capacity(self.frame.len))?;
-        array.resize(self.frame.len, value);
+        let HaloField { tiles, frame, .. } = self.plan.layouts.common()?;
+        let mut array = agree(tiles.communicator(), &call, try_with_capacity(frame.len))?;
+        array.resize(frame.len, value);
         Ok(array)
     }
 
@@ -41,6 +44,38 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     /// # Errors
     /// On every rank, if the ranks differ in `root` or the element type, `root` is not a rank or has no
     /// memory for the array, or a rank's array has the wrong length.
+    #[track_caller]
+    pub fn gather<T: Element>(
+        &self,
+        root: usize,
+        padded: &(impl Field<T> + ?Sized),
+    ) -> Result<Option<Vec<T>>> {
+        self.plan.layouts.common()?.gather(root, padded)
+    }
+
+    /// Copies each rank's tile of the row-major `global` array at `root` into its padded array, and
+    /// leaves the ghosts as they are. The other ranks' `global` is ignored. The element type need not
+    /// be the plan's. Collective.
+    ///
+    /// # Errors
+    /// On every rank and with no array changed, if the ranks differ in `root` or the element type,
+    /// `root` is not a rank, or an array has the wrong length.
+    #[track_caller]
+    pub fn scatter<T: Element>(
+        &self,
+        root: usize,
+        global: &(impl Field<T> + ?Sized),
+        padded: &mut (impl FieldMut<T> + ?Sized),
+    ) -> Result<()> {
+        self.plan.layouts.common()?.scatter(root, global, padded)
+    }
+}
+
+impl<const D: usize> HaloField<D> {
+    /// [`Halo::gather`] for this field. Collective.
+    ///
+    /// # Errors
+    /// As for that.
     #[track_caller]
     pub fn gather<T: Element>(
         &self,
@@ -74,13 +109,10 @@ impl<E: Copy, const D: usize> Halo<E, D> {
         Ok((comm.rank() == root).then_some(array))
     }
 
-    /// Copies each rank's tile of the row-major `global` array at `root` into its padded array, and
-    /// leaves the ghosts as they are. The other ranks' `global` is ignored. The element type need not
-    /// be the plan's. Collective.
+    /// [`Halo::scatter`] for this field. Collective.
     ///
     /// # Errors
-    /// On every rank and with no array changed, if the ranks differ in `root` or the element type,
-    /// `root` is not a rank, or an array has the wrong length.
+    /// As for that.
     #[track_caller]
     pub fn scatter<T: Element>(
         &self,

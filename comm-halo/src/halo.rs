@@ -1,21 +1,19 @@
-//! The plan: its exchanges, and the description of the array they work on.
+//! The plan and its exchanges.
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use comm_core::internal::channel::Direct;
-use comm_core::internal::memory::AlignedBytes;
 use comm_core::internal::progress::{Site, abort_on_panic};
 use comm_core::{Result, SumCells};
+use comm_topology::Decomposition;
 use comm_topology::internal::Direction::{Forward, Reverse, Sums};
-use comm_topology::internal::{
-    Block, Check, Constant, Extent, Frame, Link, Mover, OwnCopies, Pack, Unpack,
-};
-use comm_topology::{Decomposition, Layout};
+use comm_topology::internal::{Check, Extents, Pack, Unpack};
 
-use crate::{Fields, FieldsCombine, FieldsMut, HaloBuilder, Region, Side, datatypes};
+use crate::connect::Plan;
+use crate::local::{Step, Unshared};
+use crate::{Fields, FieldsCombine, FieldsMut, HaloBuilder, datatypes};
 
 /// A reusable plan that fills the ghost cells around each rank's tile of a `D`-dimensional array.
 ///
@@ -38,36 +36,30 @@ use crate::{Fields, FieldsCombine, FieldsMut, HaloBuilder, Region, Side, datatyp
 /// # Ok(()) }) }
 /// ```
 ///
+/// For fields that differ in more than their elements, see [`join`](Self::join).
+///
 /// Every rank makes the same sequence of exchanges on a plan, but waits only for its neighbours.
 pub struct Halo<E, const D: usize> {
-    pub(crate) tiles: Decomposition<D>,
-    pub(crate) frame: Frame<D>,
-    pub(crate) widths: [(usize, usize); D],
-    pub(crate) unshared: Unshared,
-    pub(crate) mover: Mover,
-    pub(crate) datatypes: Option<Vec<Direct>>,
-    pub(crate) elements: PhantomData<E>,
+    pub(crate) plan: Plan<D>,
+    elements: PhantomData<E>,
 }
 
-/// The ghosts that need no other rank.
-pub(crate) struct Unshared {
-    /// Those that copy this rank's cells.
-    pub(crate) copies: Vec<Block>,
-    /// The same as a message, which `kept` holds from `start` to `finish`.
-    pub(crate) link: Link,
-    pub(crate) kept: Vec<AlignedBytes>,
-    /// Those that hold a constant, with its bytes.
-    pub(crate) fills: Vec<(Block, Vec<u8>)>,
-}
-
-impl Unshared {
-    fn fill<E>(&self, extent: Extent<'_>, fields: &mut (impl FieldsMut<E> + ?Sized)) -> Result<()> {
-        let mut fills = self.fills.iter();
-        fills.try_for_each(|(block, values)| fields.write(extent, &mut Constant { block, values }))
+impl<const D: usize> Plan<D> {
+    /// Takes the step `Flip` or `Negate`, if this rank has ghosts beyond an odd wall.
+    #[inline]
+    fn change_signs<E>(&self, step: Step, fields: &mut (impl FieldsMut<E> + ?Sized)) -> Result<()> {
+        if !self.unshared.has_flips {
+            return Ok(());
+        }
+        fields.write(&mut self.layouts.first(), &mut self.unshared.each(step))
     }
 }
 
 impl<E: Copy, const D: usize> Halo<E, D> {
+    pub(crate) fn of(plan: Plan<D>) -> Self {
+        Self { plan, elements: PhantomData }
+    }
+
     /// Begins to describe a halo around the tiles of a decomposition.
     pub fn builder(tiles: &Decomposition<D>) -> HaloBuilder<E, D> {
         HaloBuilder::new(tiles)
@@ -76,28 +68,31 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     /// Fills the ghosts of `fields`. Collective with the neighbours.
     ///
     /// # Errors
-    /// - A field of the wrong length. This is local: nothing was sent or changed, and the call may
-    ///   be made again.
+    /// - A field of the wrong length or layout, or a list with the wrong number of fields. This is
+    ///   local: nothing was sent or changed, and the call may be made again.
     /// - A neighbour that called [`reverse`](Self::reverse) instead. Both get the error, some ghosts
-    ///   may be stale, and the plan stays usable. With
+    ///   may be wrong, and the plan stays usable. With
     ///   [`Datatypes`](crate::Transport::Datatypes) that is a deadlock instead.
     /// - A neighbour that dropped its plan. If MPI is sending from the array itself, that is reported
     ///   once the neighbour next waits or polls in these crates.
     #[track_caller]
     pub fn exchange(&mut self, fields: &mut (impl FieldsMut<E> + ?Sized)) -> Result<()> {
-        let span = self.mover.enter("halo exchange", Forward);
-        let (site, extent) = (span.site(), self.frame.extent());
-        fields.read(extent, &mut Check).map_err(|cause| site.locate(cause))?;
+        let Plan { layouts, unshared, mover, datatypes } = &mut self.plan;
+        let span = mover.enter("halo exchange", Forward);
+        let site = span.site();
+        layouts.check(site, fields)?;
         let local = |fields: &mut _| {
-            FieldsMut::write(fields, extent, &mut OwnCopies(&self.unshared.copies))?;
-            self.unshared.fill(extent, fields)
+            FieldsMut::write(fields, &mut layouts.first(), &mut unshared.each(Step::CopyAndFill))
         };
-        let Some(datatypes) = &mut self.datatypes else {
-            return self.mover.exchange(site, extent, fields, local);
-        };
-        self.mover.settle(site)?;
-        fields.write(extent, &mut datatypes::Exchange { site, fields: datatypes.iter_mut() })?;
-        local(fields)
+        if let Some(datatypes) = datatypes {
+            mover.settle(site)?;
+            let mut exchange = datatypes::Exchange { site, fields: datatypes.iter_mut() };
+            fields.write(&mut layouts.first(), &mut exchange)?;
+            local(fields)?;
+        } else {
+            mover.exchange(site, layouts, fields, local)?;
+        }
+        self.plan.change_signs(Step::Flip, fields)
     }
 
     /// Begins an exchange by copying out the cells that ghosts need, so `fields` is free again on
@@ -110,12 +105,12 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     /// As for [`exchange`](Self::exchange).
     #[track_caller]
     pub fn start(&mut self, fields: &(impl Fields<E> + ?Sized)) -> Result<Pending<'_, E, D>> {
-        let span = self.mover.enter("halo exchange", Forward);
-        let (site, extent) = (span.site(), self.frame.extent());
-        fields.read(extent, &mut Check).map_err(|cause| site.locate(cause))?;
-        self.mover.start(site, Forward, extent, fields)?;
-        let Unshared { link, kept, .. } = &mut self.unshared;
-        fields.read(extent, &mut Pack { part: &link.owned, message: cast_slice_mut(kept) })?;
+        let Plan { layouts, unshared: Unshared { route, kept, .. }, mover, .. } = &mut self.plan;
+        let span = mover.enter("halo exchange", Forward);
+        layouts.check(span.site(), fields)?;
+        mover.start(span.site(), Forward, layouts, fields)?;
+        let mut keep = Pack { parts: &route.owned, message: cast_slice_mut(kept) };
+        fields.read(&mut layouts.first(), &mut keep)?;
         Ok(Pending { halo: self })
     }
 
@@ -127,6 +122,9 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     /// rank's ghosts and then the others' by rank, so the bits are the same on every run. Floating-point
     /// results do depend on the decomposition.
     ///
+    /// Where an odd rule changes a ghost's sign, `op` gets `-ghost`, whatever the operation and the
+    /// wall value. So a sum is the transpose of the exchange's linear part.
+    ///
     /// # Errors
     /// As for [`exchange`](Self::exchange). If a neighbour called that instead, some ghosts may have
     /// been combined and others not. A [`Named`](crate::op::Named) operation that does not suit a field is
@@ -137,17 +135,24 @@ impl<E: Copy, const D: usize> Halo<E, D> {
         fields: &mut (impl FieldsCombine<E, O> + ?Sized),
         op: O,
     ) -> Result<()> {
-        let span = self.mover.enter("reverse halo exchange", Reverse);
-        let (site, extent) = (span.site(), self.frame.extent());
-        fields.combine(extent, &op, &mut Check).map_err(|cause| site.locate(cause))?;
-        self.mover.start(site, Reverse, extent, fields)?;
-        abort_on_panic(|| fields.combine(extent, &op, &mut OwnCopies(&self.unshared.copies)))?;
-        self.mover.combine(site, extent, fields, &op)
+        let plan = &mut self.plan;
+        let span = plan.mover.enter("reverse halo exchange", Reverse);
+        let site = span.site();
+        plan.layouts.check_with(site, |at| fields.combine(at, &op, &mut Check))?;
+        plan.change_signs(Step::Negate, fields)?;
+        let read = plan.mover.start(site, Reverse, &plan.layouts, fields).and_then(|()| {
+            let mut copies = plan.unshared.each(Step::CopyAndFill);
+            abort_on_panic(|| fields.combine(&mut plan.layouts.first(), &op, &mut copies))
+        });
+        plan.change_signs(Step::Negate, fields).and(read)?;
+        plan.mover.combine(site, &plan.layouts, fields, &op)
     }
 
     /// [`reverse`](Self::reverse) for exact sums, such as a `comm_reproducible::SumArray` of the padded
     /// length: adds each ghost's terms to its cell's. The results have the same bits on any
     /// decomposition. Collective with the neighbours.
+    ///
+    /// Where an odd rule changes a ghost's sign, its cell gets `0.0` minus its terms.
     ///
     /// Its buffers grow on first use, and when sums take more room than before.
     ///
@@ -155,92 +160,22 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     /// As for [`exchange`](Self::exchange). If a neighbour made another call, no sum has changed.
     #[track_caller]
     pub fn reverse_sums(&mut self, sums: &mut impl SumCells<E>) -> Result<()> {
-        let span = self.mover.enter("reverse halo exchange of sums", Sums);
-        self.mover.reverse_sums(span.site(), self.frame.extent(), sums, &self.unshared.copies)
-    }
-
-    /// The decomposition that the plan was built on.
-    pub fn decomposition(&self) -> &Decomposition<D> {
-        &self.tiles
-    }
-
-    /// The number of cells in this rank's padded array.
-    pub fn padded_len(&self) -> usize {
-        self.frame.len
-    }
-
-    /// The whole padded array: this rank's tile and its ghosts.
-    pub fn padded(&self) -> Region<D> {
-        Region::whole(self.frame)
-    }
-
-    /// This rank's tile.
-    pub fn owned(&self) -> Region<D> {
-        self.padded().shrunk(self.widths)
-    }
-
-    /// This rank's ghosts beyond one end of the global array, for boundary values that you write.
-    /// On most ranks there are none.
-    ///
-    /// # Panics
-    /// If `axis` is not below `D`.
-    pub fn beyond(&self, axis: usize, side: Side) -> Region<D> {
-        let mut ranges = self.padded().ranges();
-        match side {
-            Side::Low => ranges[axis].end = 0,
-            Side::High => ranges[axis].start = self.tiles.shape()[axis] as isize,
-        }
-        self.padded().within(ranges)
-    }
-
-    /// The owned cells from which a stencil as wide as the halo reaches no ghost.
-    pub fn core(&self) -> Region<D> {
-        self.owned().shrunk(self.widths)
-    }
-
-    /// The owned cells outside the [`core`](Self::core), as at most `2 * D` disjoint regions.
-    pub fn rim(&self) -> impl Iterator<Item = Region<D>> + Clone + use<E, D> {
-        self.owned().around(self.core())
-    }
-
-    /// The owned cells of a padded array, row by row in global order, as reductions take them.
-    ///
-    /// # Panics
-    /// If `array` does not have the [padded length](Self::padded_len).
-    #[track_caller]
-    pub fn owned_rows<'a, T>(
-        &self,
-        array: &'a [T],
-    ) -> impl ExactSizeIterator<Item = &'a [T]> + Clone + use<'a, T, E, D> {
-        self.owned().slices(array)
-    }
-
-    /// [`owned_rows`](Self::owned_rows) for writing. The rows are disjoint, so threads can share them out.
-    ///
-    /// # Panics
-    /// If `array` does not have the [padded length](Self::padded_len).
-    #[track_caller]
-    pub fn owned_rows_mut<'a, T>(
-        &self,
-        array: &'a mut [T],
-    ) -> impl ExactSizeIterator<Item = &'a mut [T]> + use<'a, T, E, D> {
-        self.owned().slices_mut(array)
-    }
-}
-
-/// The layout of the plan's padded arrays.
-impl<E, const D: usize> From<&Halo<E, D>> for Layout<D> {
-    fn from(halo: &Halo<E, D>) -> Self {
-        Self::from(&halo.tiles).padded(halo.widths).star(halo.frame.star)
+        let Plan { layouts, unshared, mover, .. } = &mut self.plan;
+        let span = mover.enter("reverse halo exchange of sums", Sums);
+        let extent = layouts.extent(0);
+        let (copies, negated) = unshared.for_sums(extent.len);
+        mover.reverse_sums(span.site(), extent, sums, copies, negated)
     }
 }
 
 impl<E, const D: usize> fmt::Debug for Halo<E, D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let peers: Vec<_> = self.mover.routes().map(|route| route.peer).collect();
+        let Plan { layouts, mover, .. } = &self.plan;
+        let peers: Vec<_> = mover.routes().map(|route| route.peer).collect();
+        let fields: Vec<_> =
+            layouts.fields.iter().map(|it| (it.tiles.tile(), it.frame.widths)).collect();
         f.debug_struct("Halo")
-            .field("tile", &self.tiles.tile())
-            .field("widths", &self.widths)
+            .field("tiles_and_padding", &fields)
             .field("peers", &peers)
             .finish_non_exhaustive()
     }
@@ -275,7 +210,7 @@ impl<E: Copy, const D: usize> Pending<'_, E, D> {
     #[track_caller]
     pub fn poll(&mut self) -> Result<bool> {
         let _span = Site::here("halo poll").enter(0);
-        self.halo.mover.poll()
+        self.halo.plan.mover.poll()
     }
 
     /// Waits for the neighbours and fills the ghosts of `fields` from the cells as they were at the start.
@@ -284,13 +219,14 @@ impl<E: Copy, const D: usize> Pending<'_, E, D> {
     /// As for [`Halo::exchange`], except that a field of the wrong length abandons the exchange.
     #[track_caller]
     pub fn finish(self, fields: &mut (impl FieldsMut<E> + ?Sized)) -> Result<()> {
-        let Halo { frame, unshared, mover, .. } = self.halo;
+        let Plan { layouts, unshared, mover, .. } = &mut self.halo.plan;
         let span = Site::here("halo exchange").enter(0);
-        let (site, extent) = (span.site(), frame.extent());
-        fields.read(extent, &mut Check).map_err(|cause| site.locate(cause))?;
-        let (part, message) = (&unshared.link.ghosts, cast_slice(&unshared.kept));
-        fields.write(extent, &mut Unpack { part, message })?;
-        unshared.fill(extent, fields)?;
-        mover.finish(site, extent, fields)
+        layouts.check(span.site(), fields)?;
+        let mut kept =
+            Unpack { parts: &unshared.route.ghosts, message: cast_slice(&unshared.kept) };
+        fields.write(&mut layouts.first(), &mut kept)?;
+        fields.write(&mut layouts.first(), &mut unshared.each(Step::Fill))?;
+        mover.finish(span.site(), layouts, fields)?;
+        self.halo.plan.change_signs(Step::Flip, fields)
     }
 }

@@ -7,10 +7,18 @@ extern crate self as comm_halo;
 
 mod boundary;
 mod builder;
+mod connect;
 mod datatypes;
+mod description;
+mod field;
 mod global;
 mod halo;
+mod join;
+mod layouts;
+mod local;
+mod regions;
 mod schedule;
+mod wall;
 
 pub use boundary::{Boundary, Side};
 pub use builder::{HaloBuilder, Transport};
@@ -20,6 +28,9 @@ pub use comm_core::{
 };
 pub use comm_topology::{
     Array, Decomposition, Elements, Field, FieldMut, Fields, FieldsCombine, FieldsMut, Layout,
-    Redistribution, Region, Row, RowsMut, Split, Strided, Tiling, Wrap,
+    List, Redistribution, Region, Row, RowsMut, Split, Strided, Tiling, Wrap,
 };
+pub use field::HaloField;
 pub use halo::{Halo, Pending};
+pub use join::Builders;
+pub use wall::{Signed, Wall};

@@ -18,6 +18,7 @@ mod tiling;
 
 pub use array::fields::{Elements, Field, FieldMut, Fields, FieldsCombine, FieldsMut};
 pub use array::layout::Layout;
+pub use array::list::List;
 pub use array::owned::Array;
 pub use array::region::Region;
 pub use array::row::Row;
@@ -40,11 +41,14 @@ pub use tiling::{Split, Tiling};
 /// What the crates above this one are built from. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::array::fields::{Combiner, Reader, Writer};
+    pub use crate::array::cursor::{Cursor, Extents};
+    pub use crate::array::fields::{Combiner, FieldType, Reader, Writer};
     pub use crate::array::frame::{Extent, Frame, LIMIT};
     pub use crate::mover::Direction;
     pub use crate::mover::block::{Block, Loop, SHORT_RUN};
     pub use crate::mover::message::{Check, Constant, OwnCopies, Pack, Unpack};
     pub use crate::mover::part::{Link, Part, Runs};
-    pub use crate::mover::rounds::{Mover, Route};
+    pub use crate::mover::rounds::Mover;
+    pub use crate::mover::route::Route;
+    pub use crate::mover::walk::for_each_run;
 }

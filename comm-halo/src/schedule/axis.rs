@@ -4,7 +4,7 @@ use comm_core::internal::error;
 use comm_core::{ErrorKind, Result};
 use comm_topology::{Tiling, Wrap};
 
-use super::Budget;
+use super::{Budget, Ghosts};
 use crate::{Boundary, Side};
 
 /// Consecutive indices of one coordinate's padded axis that are filled in the same way.
@@ -22,23 +22,31 @@ pub(super) struct Span {
     pub(super) ghost: bool,
     /// The side whose constant fills the span, if it has no source cells.
     pub(super) constant: Option<Side>,
+    /// How an odd rule changes the sign of the span's cells.
+    pub(super) folds: Option<Folds>,
     /// How far `from` and `to` are from those of a second such span that travels with this one.
     pub(super) twin: Option<(isize, isize)>,
 }
 
+/// Ghosts beyond `side` that are reflected `count` times, at that end and the other in turn.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Folds {
+    pub(super) side: Side,
+    pub(super) count: usize,
+}
+
 /// What a padded index holds.
 enum Source {
-    Cell { index: usize, step: isize },
+    Cell { index: usize, step: isize, folds: Option<Folds> },
     Constant(Side),
     Untouched,
 }
 
-/// One axis of a tiled array with its widths and rules.
+/// One axis of a tiled array with its ghosts.
 pub(super) struct Axis<'a, const D: usize> {
     pub(super) tiling: &'a Tiling<D>,
     pub(super) axis: usize,
-    pub(super) widths: (usize, usize),
-    pub(super) rules: [Boundary<()>; 2],
+    pub(super) ghosts: &'a Ghosts<D>,
 }
 
 impl<const D: usize> Axis<'_, D> {
@@ -46,9 +54,12 @@ impl<const D: usize> Axis<'_, D> {
     pub(super) fn received_by(&self, receiver: usize, budget: &mut Budget) -> Result<Vec<Span>> {
         let tile = self.tiling.range(self.axis, receiver);
         let (start, end) = (tile.start as i128, tile.end as i128);
-        let (first, last) = (start - self.widths.0 as i128, end + self.widths.1 as i128);
+        let (before, after) = self.ghosts.reach(self.axis);
+        let (first, last) = (start - before, end + after);
+        let origin = start - self.ghosts.padding[self.axis].0 as i128;
         let mut spans = Vec::new();
-        for (mut zone, ghost) in [(first..start, true), (start..end, false), (end..last, true)] {
+        for (zone, ghost) in [(first..start, true), (start..end, false), (end..last, true)] {
+            let mut zone = zone.start.max(first)..zone.end.min(last);
             while !zone.is_empty() {
                 budget.spend()?;
                 let (source, reach) = self.source(zone.start)?;
@@ -56,15 +67,16 @@ impl<const D: usize> Axis<'_, D> {
                     partner: receiver,
                     from: 0,
                     step: 0,
-                    to: (zone.start - first) as usize,
+                    to: (zone.start - origin) as usize,
                     len: reach.min(zone.end - zone.start) as usize,
                     ghost,
                     constant: None,
+                    folds: None,
                     twin: None,
                 };
                 match source {
-                    Source::Cell { index, step } => {
-                        span = self.cut_at_owner(span, index, step);
+                    Source::Cell { index, step, folds } => {
+                        span = self.cut_at_owner(Span { folds, ..span }, index, step);
                         spans.push(span);
                     }
                     Source::Constant(side) => spans.push(Span { constant: Some(side), ..span }),
@@ -94,7 +106,8 @@ impl<const D: usize> Axis<'_, D> {
     /// further from the receiver's tile than the ghost is.
     fn within_reach(&self, owner: usize, budget: &mut Budget) -> Result<Vec<usize>> {
         let ranks = self.tiling.grid().shape()[self.axis];
-        let reach = self.widths.0.max(self.widths.1);
+        let (low, high) = self.ghosts.widths[self.axis];
+        let reach = low.max(high);
         let (below, above) = match self.tiling.grid().wrap()[self.axis] {
             _ if reach == 0 || self.tiling.range(self.axis, owner).is_empty() => (0, 0),
             Wrap::Periodic => (ranks - 1, ranks - 1),
@@ -127,35 +140,34 @@ impl<const D: usize> Axis<'_, D> {
             -1 => span.len.min(index - owned.start + 1),
             _ => span.len,
         };
-        let from = self.widths.0 + (index - owned.start);
+        let from = self.ghosts.padding[self.axis].0 + (index - owned.start);
         Span { partner: owner, from, step: if len == 1 { 1 } else { step }, len, ..span }
     }
 
     /// What the padded global `index` holds, and for how many indices that goes on.
     fn source(&self, index: i128) -> Result<(Source, i128)> {
         let n = self.tiling.shape()[self.axis] as i128;
-        let cell = |index: i128, step| Source::Cell { index: index as usize, step };
+        let cell = |index: i128, step| Source::Cell { index: index as usize, step, folds: None };
         if (0..n).contains(&index) {
             return Ok((cell(index, 1), n - index));
         }
         let (side, outside) = if index < 0 { (Side::Low, -index) } else { (Side::High, i128::MAX) };
         let periodic = self.tiling.grid().wrap()[self.axis] == Wrap::Periodic;
-        let (source, reach) = match self.rules[side as usize] {
+        let (source, reach) = match self.ghosts.rules[self.axis][side as usize] {
             Boundary::Untouched if !periodic => (Source::Untouched, outside),
             Boundary::Constant(()) if !periodic => (Source::Constant(side), outside),
             _ if n == 0 => {
                 let message = format!("axis {} has no cells to copy into its ghosts", self.axis);
                 return Err(error(ErrorKind::InvalidArgument, message));
             }
+            Boundary::OddMirror(_) if !periodic => odd(index, n, n),
+            Boundary::OddReflect(_) if !periodic => odd(index, n, n - 1),
             _ if n == 1 => (cell(0, 0), outside),
             _ if periodic => (cell(index.rem_euclid(n), 1), n - index.rem_euclid(n)),
             rule @ (Boundary::Mirror | Boundary::Reflect) => {
-                // The sources rise for `half` indices, then fall from the last cell for as many.
                 let half = if rule == Boundary::Mirror { n } else { n - 1 };
-                match index.rem_euclid(2 * half) {
-                    phase if phase < half => (cell(phase, 1), half - phase),
-                    phase => (cell(n - 1 - (phase - half), -1), 2 * half - phase),
-                }
+                let (index, step, reach) = folded(index, n, half);
+                (cell(index, step), reach)
             }
             _ => (cell(index.clamp(0, n - 1), 0), outside),
         };
@@ -163,10 +175,35 @@ impl<const D: usize> Axis<'_, D> {
     }
 }
 
+/// The source, step and reach of `index` on an axis of `n` cells, where the sources rise for `half`
+/// indices and then fall from the last cell for as many.
+fn folded(index: i128, n: i128, half: i128) -> (i128, isize, i128) {
+    match index.rem_euclid(2 * half) {
+        phase if phase < half => (phase, 1, half - phase),
+        phase => (n - 1 - (phase - half), -1, 2 * half - phase),
+    }
+}
+
+/// [`folded`] for an odd rule, whose spans also end at each fold.
+fn odd(index: i128, n: i128, half: i128) -> (Source, i128) {
+    let (side, passed) = if index < 0 { (Side::Low, -index - 1) } else { (Side::High, index - n) };
+    let cell = |index: i128, step, count: i128| Source::Cell {
+        index: index as usize,
+        step,
+        folds: Some(Folds { side, count: count as usize }),
+    };
+    if half == 0 {
+        return (cell(0, 0, 1), i128::MAX);
+    }
+    let (index, step, reach) = folded(index, n, half);
+    let to_fold = if side == Side::Low { passed % half + 1 } else { half - passed % half };
+    (cell(index, step, passed / half + 1), reach.min(to_fold))
+}
+
 /// Joins the two ends of a row where one owner fills both. The end of one row and the start of the
 /// next share a cache line and a page, so one pass down the array costs half as much as two.
 fn pair_ends(spans: &[Span]) -> Vec<Span> {
-    let plain = |span: &Span| span.ghost && span.step == 1;
+    let plain = |span: &Span| span.ghost && span.step == 1 && span.folds.is_none();
     let mut paired = Vec::with_capacity(spans.len());
     for group in spans.chunk_by(|a, b| a.partner == b.partner) {
         match group {

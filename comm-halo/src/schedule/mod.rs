@@ -16,7 +16,7 @@ use comm_core::{ErrorKind, Result};
 use comm_topology::Tiling;
 use comm_topology::internal::{Block, Frame, Link, Loop, Part, SHORT_RUN};
 
-use self::axis::{Axis, Span};
+use self::axis::{Axis, Folds, Span};
 use crate::{Boundary, Side};
 
 /// The most spans and boxes that one rank may look at while it builds its schedule.
@@ -26,17 +26,42 @@ const MAX_PIECES: usize = 1 << 20;
 /// memory is faster forwards.
 const MOST_ENDS: usize = 1 << 13;
 
-/// The ghosts that every tile has.
+/// The ghosts that every tile of one field has.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Padding<const D: usize> {
+pub(crate) struct Ghosts<const D: usize> {
+    /// The cells around a tile in memory.
+    pub(crate) padding: [(usize, usize); D],
+    /// Those of them that are filled.
     pub(crate) widths: [(usize, usize); D],
+    /// Only those are filled that the tile covers when moved by this, which is within the widths.
+    pub(crate) shift: Option<[isize; D]>,
     pub(crate) rules: [[Boundary<()>; 2]; D],
     pub(crate) corners: bool,
     /// Whether the boxes of a message may interleave, so that it can be whole [`planes`].
     pub(crate) interleave: bool,
 }
 
-/// Ghosts (`to`) that take the constant of one side.
+impl<const D: usize> Ghosts<D> {
+    /// How far the window that is filled begins before a tile, and how far it ends after it.
+    fn reach(&self, axis: usize) -> (i128, i128) {
+        let (low, high) = self.widths[axis];
+        let shifted = |shift: [isize; D]| (-(shift[axis] as i128), shift[axis] as i128);
+        self.shift.map_or((low as i128, high as i128), shifted)
+    }
+
+    /// The side whose wall value serves each of `folds`, starting from the source cell.
+    fn walls(&self, axis: usize, folds: Folds) -> impl Iterator<Item = Side> + use<D> {
+        let [low, high] = self.rules[axis];
+        let far = match folds.side {
+            _ if low != high => folds.side,
+            Side::Low => Side::High,
+            Side::High => Side::Low,
+        };
+        (0..folds.count).rev().map(move |fold| if fold % 2 == 0 { folds.side } else { far })
+    }
+}
+
+/// Ghosts (`to`), and the side whose constant or wall value they need.
 #[derive(Debug)]
 pub(crate) struct Fill {
     pub(crate) axis: usize,
@@ -53,7 +78,10 @@ pub(crate) struct Schedule {
     pub(crate) local: Vec<Block>,
     /// The same as a message to oneself, for when the array may change between start and finish.
     pub(crate) own: Link,
+    /// Ghosts that take a constant.
     pub(crate) fills: Vec<Fill>,
+    /// Ghosts that change sign about a wall value, in this order, once all else is done.
+    pub(crate) flips: Vec<Fill>,
     /// The coordinates, spans and boxes looked at to build it.
     #[cfg(test)]
     steps: usize,
@@ -63,31 +91,41 @@ impl Schedule {
     /// The schedule of `rank`, whose padded array is `frame`.
     pub(crate) fn new<const D: usize>(
         tiling: &Tiling<D>,
-        padding: &Padding<D>,
+        ghosts: &Ghosts<D>,
         rank: usize,
         frame: &Frame<D>,
     ) -> Result<Self> {
         let (grid, mut budget) = (tiling.grid(), Budget(MAX_PIECES));
         let (mut received, mut sent) = (Vec::new(), Vec::new());
         for (axis, coordinate) in grid.coordinates(rank).into_iter().enumerate() {
-            let (widths, rules) = (padding.widths[axis], padding.rules[axis]);
-            let axis = Axis { tiling, axis, widths, rules };
+            let axis = Axis { tiling, axis, ghosts };
             received.push(axis.received_by(coordinate, &mut budget)?);
             sent.push(axis.sent_by(coordinate, &mut budget)?);
         }
 
-        let mut schedule = Self::default();
+        let (mut schedule, mut flips) = (Self::default(), Budget(MAX_PIECES));
         let mut links = BTreeMap::<usize, Link>::new();
-        let in_planes = planes::suit(tiling, padding);
+        let in_planes = planes::suit(tiling, ghosts);
         if in_planes {
             planes::lay_out(rank, frame.strides[0], &received[0], &mut sent[0], &mut links)?;
         }
         let partner = |spans: &[Span]| grid.rank(std::array::from_fn(|axis| spans[axis].partner));
-        for_each_box(&received, padding.corners, &mut Vec::new(), &mut budget, &mut |spans| {
+        for_each_box(&received, ghosts.corners, &mut Vec::new(), &mut budget, &mut |spans| {
             let constant = |axis: usize| Some((axis, spans[axis].constant?));
-            if let Some((axis, side)) = (0..D).rev().find_map(constant) {
+            let constant = (0..D).rev().find_map(constant);
+            let fill = |axis, side| {
                 let block = block(spans, frame, false, true).reversed().into_message(0).reversed();
-                schedule.fills.push(Fill { axis, side, block });
+                Fill { axis, side, block }
+            };
+            // A constant hides what the earlier axes did.
+            for (axis, span) in spans.iter().enumerate().skip(constant.map_or(0, |it| it.0)) {
+                for side in span.folds.into_iter().flat_map(|folds| ghosts.walls(axis, folds)) {
+                    flips.spend()?;
+                    schedule.flips.push(fill(axis, side));
+                }
+            }
+            if let Some((axis, side)) = constant {
+                schedule.fills.push(fill(axis, side));
                 return Ok(());
             }
             if partner(spans) == rank {
@@ -95,10 +133,10 @@ impl Schedule {
             } else if in_planes {
                 return Ok(());
             }
-            let ghosts = block(spans, frame, false, true).reversed();
-            links.entry(partner(spans)).or_default().ghosts.push(ghosts)
+            let cells = block(spans, frame, false, true).reversed();
+            links.entry(partner(spans)).or_default().ghosts.push(cells)
         })?;
-        for_each_box(&sent, padding.corners, &mut Vec::new(), &mut budget, &mut |spans| {
+        for_each_box(&sent, ghosts.corners, &mut Vec::new(), &mut budget, &mut |spans| {
             let owned = &mut links.entry(partner(spans)).or_default().owned;
             if in_planes && partner(spans) != rank {
                 owned.place(block(spans, frame, true, true))

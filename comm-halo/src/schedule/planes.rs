@@ -9,24 +9,25 @@ use comm_core::Result;
 use comm_topology::internal::{Block, Link, Runs};
 use comm_topology::{Tiling, Wrap};
 
-use super::Padding;
+use super::Ghosts;
 use super::axis::Span;
 use crate::Boundary;
 
 /// Whether every cell in a plane of ghosts is a copy from one rank. All ranks find the same.
-pub(super) fn suit<const D: usize>(tiling: &Tiling<D>, padding: &Padding<D>) -> bool {
+pub(super) fn suit<const D: usize>(tiling: &Tiling<D>, ghosts: &Ghosts<D>) -> bool {
     let grid = tiling.grid();
     let whole = |axis: usize| {
-        let (low, high) = padding.widths[axis];
+        let (low, high) = ghosts.padding[axis];
         let copied = |(width, rule): (usize, Boundary<()>)| {
             let copies = !matches!(rule, Boundary::Untouched | Boundary::Constant(()));
-            width == 0 || padding.corners && (copies || grid.wrap()[axis] == Wrap::Periodic)
+            width == 0 || ghosts.corners && (copies || grid.wrap()[axis] == Wrap::Periodic)
         };
         grid.shape()[axis] == 1
             && tiling.shape()[axis] > 0
-            && [low, high].into_iter().zip(padding.rules[axis]).all(copied)
+            && ghosts.reach(axis) == (low as i128, high as i128)
+            && [low, high].into_iter().zip(ghosts.rules[axis]).all(copied)
     };
-    D > 1 && padding.interleave && (1..D).all(whole)
+    D > 1 && ghosts.interleave && (1..D).all(whole)
 }
 
 /// Fills in what `rank` receives from others, given its spans on the first axis, and has each span

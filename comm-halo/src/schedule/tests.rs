@@ -1,51 +1,68 @@
 //! Every rank's schedule run in one process, against the serially padded array.
 
+use std::slice::from_ref;
+
 use bytemuck::{cast_slice, cast_slice_mut};
 use comm_topology::Wrap;
-use comm_topology::internal::{Combiner, Constant, OwnCopies, Pack, Reader, Unpack, Writer};
+use comm_topology::internal::{
+    Combiner, Constant, OwnCopies, Pack, Reader, Unpack, Writer, for_each_run,
+};
 
 use super::*;
 use comm_core::internal::memory::AlignedBytes;
 
 #[path = "../../tests/suite/oracle.rs"]
 mod oracle;
-use oracle::Case;
+use oracle::{Case, Rule};
 
-fn schedule<const D: usize>(tiling: &Tiling<D>, padding: &Padding<D>, rank: usize) -> Schedule {
-    let frame = Frame::around(&tiling.tile(rank), padding.widths).unwrap();
-    Schedule::new(tiling, padding, rank, &frame).unwrap()
+fn schedule<const D: usize>(tiling: &Tiling<D>, ghosts: &Ghosts<D>, rank: usize) -> Schedule {
+    let frame = Frame::around(&tiling.tile(rank), ghosts.padding).unwrap();
+    Schedule::new(tiling, ghosts, rank, &frame).unwrap()
 }
 
-fn pack(part: &Part, array: &[u64]) -> Vec<AlignedBytes> {
+fn pack(part: &Part, array: &[i64]) -> Vec<AlignedBytes> {
     let mut message = vec![AlignedBytes::default(); part.cells.div_ceil(2)];
-    Pack { part, message: cast_slice_mut(&mut message) }.field(array);
+    Pack { parts: from_ref(part), message: cast_slice_mut(&mut message) }.field(array);
     message
 }
 
-fn add(cells: &mut [u64], ghosts: &[u64]) {
+fn add(cells: &mut [i64], ghosts: &[i64]) {
     cells.iter_mut().zip(ghosts).for_each(|(cell, ghost)| *cell += ghost);
+}
+
+fn flipped(schedule: &Schedule, array: &[i64], wall: impl Fn(&Fill) -> i64) -> Vec<i64> {
+    let mut array = array.to_vec();
+    for flip in &schedule.flips {
+        for_each_run(from_ref(&flip.block), |_, ghosts| {
+            ghosts.of_mut(&mut array).iter_mut().for_each(|cell| *cell = 2 * wall(flip) - *cell);
+        });
+    }
+    array
 }
 
 fn check<const D: usize>(case: &Case<D>) {
     let (tiling, windows) = (case.tiling(), case.windows());
-    let rules = case.rules.map(|sides| sides.map(|rule| rule.map(drop)));
-    let padding = Padding { widths: case.widths, rules, corners: case.corners, interleave: true };
-    let schedules: Vec<_> = (0..windows.len()).map(|r| schedule(&tiling, &padding, r)).collect();
+    let rules = case.rules.map(|sides| sides.map(|rule| rule.signed(|it| it).map(drop)));
+    let Case { padding, widths, shift, corners, .. } = *case;
+    let ghosts = Ghosts { padding, widths, shift, rules, corners, interleave: true };
+    let schedules: Vec<_> = (0..windows.len()).map(|r| schedule(&tiling, &ghosts, r)).collect();
     let before: Vec<_> = windows.iter().enumerate().map(|(r, w)| oracle::before(r, w)).collect();
+    let negated = |rank: usize, array: &[i64]| flipped(&schedules[rank], array, |_| 0);
     let accumulated = oracle::accumulated(&windows);
 
     for (rank, schedule) in schedules.iter().enumerate() {
-        let [mut forward, mut split, mut reverse] = [(); 3].map(|()| before[rank].clone());
+        let [mut forward, mut split] = [(); 2].map(|()| before[rank].clone());
+        let mut reverse = negated(rank, &before[rank]);
         Writer::field(&mut OwnCopies(&schedule.local), &mut forward).unwrap();
         Combiner::field(&mut OwnCopies(&schedule.local), &mut reverse, add).unwrap();
         let kept = pack(&schedule.own.owned, &split);
-        let mut own = Unpack { part: &schedule.own.ghosts, message: cast_slice(&kept) };
+        let mut own = Unpack { parts: from_ref(&schedule.own.ghosts), message: cast_slice(&kept) };
         Writer::field(&mut own, &mut split).unwrap();
         assert!(forward == split, "rank {rank} of {case:?}");
 
         for Fill { axis, side, block } in &schedule.fills {
-            let Boundary::Constant(value) = case.rules[*axis][*side as usize] else { panic!() };
-            Constant { block, values: &value.to_ne_bytes() }.field(&mut forward).unwrap();
+            let Rule::Constant(value) = case.rules[*axis][*side as usize] else { panic!() };
+            Constant { block, value: &value.to_ne_bytes() }.field(&mut forward).unwrap();
         }
         for (peer, link) in &schedule.peers {
             let theirs = &schedules[*peer].peers;
@@ -58,7 +75,8 @@ fn check<const D: usize>(case: &Case<D>) {
             assert!(*peer != rank && link.ghosts.cells + link.owned.cells > 0);
 
             let message = pack(&back.owned, &before[*peer]);
-            let mut unpack = Unpack { part: &link.ghosts, message: cast_slice(&message) };
+            let mut unpack =
+                Unpack { parts: from_ref(&link.ghosts), message: cast_slice(&message) };
             Writer::field(&mut unpack, &mut forward).unwrap();
             assert_eq!(link.runs.is_some(), back.runs.is_some());
             if let Some((ours, theirs)) = link.runs.as_ref().zip(back.runs.as_ref()) {
@@ -70,10 +88,16 @@ fn check<const D: usize>(case: &Case<D>) {
                     "{case:?}"
                 );
             }
-            let message = pack(&back.ghosts, &before[*peer]);
-            let mut unpack = Unpack { part: &link.owned, message: cast_slice(&message) };
+            let message = pack(&back.ghosts, &negated(*peer, &before[*peer]));
+            let mut unpack = Unpack { parts: from_ref(&link.owned), message: cast_slice(&message) };
             Combiner::field(&mut unpack, &mut reverse, add).unwrap();
         }
+        let forward =
+            flipped(schedule, &forward, |flip| match case.rules[flip.axis][flip.side as usize] {
+                Rule::OddMirror(wall) | Rule::OddReflect(wall) => wall,
+                rule => panic!("{rule:?} has no wall"),
+            });
+        let reverse = negated(rank, &reverse);
         assert!(forward == oracle::exchanged(rank, &windows[rank]), "rank {rank} of {case:?}");
         assert!(reverse == accumulated[rank], "reverse on rank {rank} of {case:?}");
     }
@@ -100,20 +124,30 @@ fn every_tile_is_a_window_on_hundreds_of_ranks() {
     Case::<5>::random(108, 1, 2).iter().for_each(check);
 }
 
+#[test]
+fn ghosts_fold_many_times_between_two_odd_walls() {
+    let rules = [[1, -4].map(Rule::OddMirror), [7, 2].map(Rule::OddReflect)];
+    for lengths in [[vec![1], vec![1]], [vec![1, 0, 1], vec![2]], [vec![3], vec![2, 1]]] {
+        check(&Case::new(lengths, [Wrap::Bounded; 2], [(11, 8), (7, 10)], rules));
+    }
+}
+
 /// The peers, blocks and cells of the first, middle and last rank, and the steps taken to find them.
 fn size_and_work<const D: usize>(grid: [usize; D], wrap: Wrap) -> [[usize; 4]; 3] {
     let splits = grid.map(comm_topology::Split::Even);
     let tiling =
         Tiling::new(grid.iter().product(), grid.map(|n| 8 * n), [wrap; D], splits).unwrap();
-    let padding = Padding {
+    let ghosts = Ghosts {
+        padding: [(2, 1); D],
         widths: [(2, 1); D],
+        shift: None,
         rules: [[Boundary::Mirror; 2]; D],
         corners: true,
         interleave: true,
     };
     [[0; D], grid.map(|n| n / 2), grid.map(|n| n - 1)].map(|coordinates| {
         let Schedule { peers, own, steps, .. } =
-            schedule(&tiling, &padding, tiling.grid().rank(coordinates));
+            schedule(&tiling, &ghosts, tiling.grid().rank(coordinates));
         let links = peers.iter().map(|(_, link)| link).chain([&own]);
         let parts = links.flat_map(|link| [&link.owned, &link.ghosts]);
         let blocks = parts.clone().map(|part| part.blocks.len()).sum();
@@ -136,12 +170,31 @@ fn plan_size_and_build_work_do_not_grow_with_the_ranks() {
 #[test]
 fn faces_alone_need_no_diagonal_peers() {
     let tiling = Tiling::balanced(27, [9; 3], [Wrap::Periodic; 3]).unwrap();
-    let padding = Padding {
+    let ghosts = Ghosts {
+        padding: [(1, 1); 3],
         widths: [(1, 1); 3],
+        shift: None,
         rules: [[Boundary::Edge; 2]; 3],
         corners: false,
         interleave: true,
     };
-    let peers: Vec<_> = schedule(&tiling, &padding, 13).peers.iter().map(|peer| peer.0).collect();
+    let peers: Vec<_> = schedule(&tiling, &ghosts, 13).peers.iter().map(|peer| peer.0).collect();
     assert_eq!(peers, [4, 10, 12, 14, 16, 22]);
+}
+
+#[test]
+fn empty_tiles_make_every_rank_a_peer() {
+    let ghosts = Ghosts {
+        padding: [(1, 1); 3],
+        widths: [(1, 1); 3],
+        shift: None,
+        rules: [[Boundary::Untouched; 2]; 3],
+        corners: true,
+        interleave: true,
+    };
+    for edge in [2, 4, 6] {
+        let splits = [comm_topology::Split::Even(edge); 3];
+        let tiling = Tiling::new(edge.pow(3), [2; 3], [Wrap::Periodic; 3], splits).unwrap();
+        assert_eq!(schedule(&tiling, &ghosts, 0).peers.len(), edge.pow(3) - 1);
+    }
 }

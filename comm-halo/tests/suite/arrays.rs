@@ -6,29 +6,17 @@ use comm_core::testing::on_ranks;
 use comm_halo::Wrap::{Bounded, Periodic};
 use comm_halo::op::Sum;
 use comm_halo::{
-    Array, Communicator, Decomposition, ErrorKind, Halo, HaloBuilder, Layout, Redistribution,
-    Result, Side, Split, Transport,
+    Array, Communicator, Decomposition, ErrorKind, Halo, Layout, Redistribution, Result, Split,
+    Transport,
 };
 
 use crate::misuse::refused;
 use crate::oracle::{self, Case};
-
-/// The builder of the plan that `case` describes, on `tiles`.
-pub(crate) fn builder<const D: usize>(
-    tiles: &Decomposition<D>,
-    case: &Case<D>,
-) -> HaloBuilder<u64, D> {
-    let mut builder = Halo::builder(tiles).widths(case.widths).corners(case.corners);
-    for axis in (0..D).filter(|&axis| case.wrap[axis] == Bounded) {
-        let [low, high] = case.rules[axis];
-        builder = builder.boundary_at(axis, Side::Low, low).boundary_at(axis, Side::High, high);
-    }
-    builder
-}
+use crate::window::signed;
 
 fn check(world: &Communicator, case: &Case<2>, transport: Transport) {
     let tiles = Decomposition::new(world, case.shape(), case.wrap, case.splits()).unwrap();
-    let mut halo = builder(&tiles, case).transport(transport).build().unwrap();
+    let mut halo = signed(&tiles, case).transport(transport).build().unwrap();
     let (rank, windows) = (world.rank(), case.windows());
     let before = Array::from_vec(&halo, oracle::before(rank, &windows[rank])).unwrap();
     let exchanged = oracle::exchanged(rank, &windows[rank]);
@@ -55,7 +43,7 @@ fn check(world: &Communicator, case: &Case<2>, transport: Transport) {
 
     let other = Decomposition::balanced(world, case.shape(), case.wrap).unwrap();
     let layout = Layout::from(&other).padded([(0, 1), (2, 0)]).permuted([1, 0]);
-    let mut plan = Redistribution::<u64>::new(&halo, layout.clone()).unwrap();
+    let mut plan = Redistribution::<i64>::new(&halo, layout.clone()).unwrap();
     let mut transposed = Array::new(layout, 0).unwrap();
     plan.forward(&before, &mut transposed).unwrap();
     assert!(transposed.owned().cells().all(|([x, y], _)| transposed[[x, y]] == value([y, x])));

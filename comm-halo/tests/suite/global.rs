@@ -5,18 +5,19 @@ use comm_halo::Wrap::Bounded;
 use comm_halo::{Communicator, Decomposition, ErrorKind, Halo};
 
 use crate::misuse::refused;
-use crate::oracle::{self, Case, Cell};
+use crate::oracle::{self, Case, Cell, Source};
 
 fn check<const D: usize>(world: &Communicator, case: &Case<D>, root: usize) {
     let tiles = Decomposition::new(world, case.shape(), case.wrap, case.splits()).unwrap();
-    let halo = Halo::<f32, D>::builder(&tiles).widths(case.widths).build().unwrap();
+    let halo =
+        Halo::<f32, D>::builder(&tiles).widths(case.widths).padding(case.padding).build().unwrap();
     let cells = case.shape().iter().product();
     let global = (world.rank() == root).then(|| (0..cells).map(oracle::value).collect::<Vec<_>>());
 
     let mut array = vec![0; halo.padded_len()];
     halo.scatter(root, global.as_deref().unwrap_or_default(), &mut array).unwrap();
     let owned = |cell: &(bool, Cell)| match *cell {
-        (true, Cell::Copy(number)) => oracle::value(number),
+        (true, Cell { source: Source::Copy(number), .. }) => oracle::value(number),
         _ => 0,
     };
     assert!(array.iter().copied().eq(case.windows()[world.rank()].iter().map(owned)), "{case:?}");

@@ -5,20 +5,73 @@ use std::array::from_fn;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use comm_halo::{Boundary, Split, Wrap};
+use comm_halo::{Boundary, Signed, Split, Wrap};
 use comm_topology::Tiling;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 
-/// What a cell of the globally padded array holds.
+/// Where a cell of the globally padded array gets its value.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Cell {
+pub(crate) enum Source {
     /// The global array's cell with this row-major number.
     Copy(usize),
-    Constant(u64),
+    Constant(i64),
     Untouched,
+}
+
+/// What a cell holds: its source's value, which becomes `2 * wall - value` for each of `walls`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Cell {
+    pub(crate) source: Source,
+    pub(crate) walls: Vec<i64>,
+}
+
+impl Cell {
+    const fn of(source: Source) -> Self {
+        Self { source, walls: Vec::new() }
+    }
+
+    pub(crate) fn is_negated(&self) -> bool {
+        self.walls.len() % 2 == 1
+    }
+}
+
+/// A rank's padded array, in memory order: whether a cell is owned, and what it holds.
+pub(crate) type Window = Vec<(bool, Cell)>;
+
+/// A [`Boundary`] for any element type.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Rule {
+    Untouched,
+    Constant(i64),
+    Edge,
+    Mirror,
+    Reflect,
+    OddMirror(i64),
+    OddReflect(i64),
+}
+
+impl Rule {
+    /// With no change of sign, as any element can have it.
+    pub(crate) fn even<E>(self, convert: impl Fn(i64) -> E) -> Boundary<E> {
+        match self {
+            Self::Untouched => Boundary::Untouched,
+            Self::Constant(value) => Boundary::Constant(convert(value)),
+            Self::Edge => Boundary::Edge,
+            Self::Mirror | Self::OddMirror(_) => Boundary::Mirror,
+            Self::Reflect | Self::OddReflect(_) => Boundary::Reflect,
+        }
+    }
+
+    pub(crate) fn signed<E: Signed>(self, convert: impl Fn(i64) -> E) -> Boundary<E> {
+        match self {
+            Self::OddMirror(wall) => Boundary::odd_mirror(convert(wall)),
+            Self::OddReflect(wall) => Boundary::odd_reflect(convert(wall)),
+            _ => self.even(convert),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -27,7 +80,9 @@ pub(crate) struct Case<const D: usize> {
     pub(crate) lengths: [Vec<usize>; D],
     pub(crate) wrap: [Wrap; D],
     pub(crate) widths: [(usize, usize); D],
-    pub(crate) rules: [[Boundary<u64>; 2]; D],
+    pub(crate) padding: [(usize, usize); D],
+    pub(crate) shift: Option<[isize; D]>,
+    pub(crate) rules: [[Rule; 2]; D],
     pub(crate) corners: bool,
 }
 
@@ -41,22 +96,55 @@ pub(crate) fn indices<const D: usize>(ranges: &[Range<isize>; D]) -> Vec<[isize;
     })
 }
 
-/// The `width` ghosts beyond the end of `line`, nearest first, by walking one cell at a time.
-fn beyond(line: &[Cell], width: usize, wrap: Wrap, rule: Boundary<u64>) -> Vec<Cell> {
-    let (up, down) = (line.iter().copied(), line.iter().rev().copied());
-    let pattern: Vec<Cell> = match (wrap, rule) {
-        (Wrap::Periodic, _) => up.collect(),
-        (_, Boundary::Edge) => down.take(1).collect(),
-        (_, Boundary::Mirror) => down.chain(up).collect(),
-        (_, Boundary::Reflect) if line.len() == 1 => up.collect(),
-        (_, Boundary::Reflect) => down.skip(1).chain(up.skip(1)).collect(),
-        (_, Boundary::Constant(value)) if line[0] != Cell::Untouched => vec![Cell::Constant(value)],
-        _ => vec![Cell::Untouched],
+/// The `width` ghosts beyond the end of `line`, nearest first, by walking one cell at a time. `rule`
+/// holds at that end, and `far` at the other.
+fn beyond(line: &[Cell], width: usize, wrap: Wrap, [rule, far]: [Rule; 2]) -> Vec<Cell> {
+    let (up, down) = (line.iter().cloned(), line.iter().rev().cloned());
+    let odd = |walls, is_mirror| {
+        (line.len() as isize..).take(width).map(|i| image(line, i, walls, is_mirror)).collect()
+    };
+    let pattern: Vec<Cell> = match (wrap, rule, far) {
+        (Wrap::Periodic, ..) => up.collect(),
+        _ if line[0].source == Source::Untouched => vec![Cell::of(Source::Untouched)],
+        (_, Rule::Edge, _) => down.take(1).collect(),
+        (_, Rule::Mirror, _) => down.chain(up).collect(),
+        (_, Rule::Reflect, _) if line.len() == 1 => up.collect(),
+        (_, Rule::Reflect, _) => down.skip(1).chain(up.skip(1)).collect(),
+        (_, Rule::OddMirror(near), Rule::OddMirror(far)) => odd([far, near], true),
+        (_, Rule::OddMirror(near), _) => odd([near; 2], true),
+        (_, Rule::OddReflect(near), Rule::OddReflect(far)) => odd([far, near], false),
+        (_, Rule::OddReflect(near), _) => odd([near; 2], false),
+        (_, Rule::Constant(value), _) => vec![Cell::of(Source::Constant(value))],
+        (_, Rule::Untouched, _) => vec![Cell::of(Source::Untouched)],
     };
     pattern.into_iter().cycle().take(width).collect()
 }
 
+/// Index `i` of `line` between two odd `walls`, by the method of images.
+fn image(line: &[Cell], i: isize, walls: [i64; 2], is_mirror: bool) -> Cell {
+    let (last, gap) = (line.len() as isize - 1, isize::from(is_mirror));
+    let (opposite, wall) = match i {
+        _ if (0..=last).contains(&i) => return line[i as usize].clone(),
+        _ if last + gap == 0 => (0, walls[1]),
+        ..0 => (-gap - i, walls[0]),
+        _ => (2 * last + gap - i, walls[1]),
+    };
+    let mut cell = image(line, opposite, walls, is_mirror);
+    cell.walls.push(wall);
+    cell
+}
+
 impl<const D: usize> Case<D> {
+    /// With corners, and with all of the padding filled.
+    pub(crate) fn new(
+        lengths: [Vec<usize>; D],
+        wrap: [Wrap; D],
+        widths: [(usize, usize); D],
+        rules: [[Rule; 2]; D],
+    ) -> Self {
+        Self { lengths, wrap, widths, padding: widths, shift: None, rules, corners: true }
+    }
+
     pub(crate) fn shape(&self) -> [usize; D] {
         self.lengths.each_ref().map(|lengths| lengths.iter().sum())
     }
@@ -74,16 +162,17 @@ impl<const D: usize> Case<D> {
     fn padded(&self) -> BTreeMap<[isize; D], Cell> {
         let mut ranges = self.shape().map(|n| 0..n as isize);
         let mut cells: BTreeMap<_, _> =
-            indices(&ranges).into_iter().zip((0..).map(Cell::Copy)).collect();
+            indices(&ranges).into_iter().zip((0..).map(Source::Copy).map(Cell::of)).collect();
         for axis in 0..D {
             let (n, (low, high)) = (ranges[axis].end, self.widths[axis]);
             ranges[axis] = 0..1;
             for first in indices(&ranges) {
                 let at = |i: isize| from_fn(|a| if a == axis { i } else { first[a] });
-                let mut line: Vec<Cell> = (0..n).map(|i| cells[&at(i)]).collect();
-                let after = beyond(&line, high, self.wrap[axis], self.rules[axis][1]);
+                let mut line: Vec<Cell> = (0..n).map(|i| cells[&at(i)].clone()).collect();
+                let [first, last] = self.rules[axis];
+                let after = beyond(&line, high, self.wrap[axis], [last, first]);
                 line.reverse();
-                let before = beyond(&line, low, self.wrap[axis], self.rules[axis][0]);
+                let before = beyond(&line, low, self.wrap[axis], [first, last]);
                 cells.extend((n..).map(at).zip(after));
                 cells.extend((1..).map(|i| at(-i)).zip(before));
             }
@@ -92,21 +181,30 @@ impl<const D: usize> Case<D> {
         cells
     }
 
-    /// Each rank's window, in memory order: whether a cell is owned, and what it holds.
-    pub(crate) fn windows(&self) -> Vec<Vec<(bool, Cell)>> {
+    /// Each rank's window.
+    pub(crate) fn windows(&self) -> Vec<Window> {
         let (padded, tiling) = (self.padded(), self.tiling());
         let window = |rank| {
             let tile = tiling.tile(rank).map(|range| range.start as isize..range.end as isize);
-            let ranges = from_fn(|axis| {
-                let (low, high) = self.widths[axis];
-                tile[axis].start - low as isize..tile[axis].end + high as isize
-            });
+            let around = |widths: [(usize, usize); D]| -> [Range<isize>; D] {
+                from_fn(|a| {
+                    tile[a].start - widths[a].0 as isize..tile[a].end + widths[a].1 as isize
+                })
+            };
+            let wanted = match self.shift {
+                Some(shift) => from_fn(|a| tile[a].start + shift[a]..tile[a].end + shift[a]),
+                None => around(self.widths),
+            };
             let cell = |index: [isize; D]| {
                 let outside = (0..D).filter(|&axis| !tile[axis].contains(&index[axis])).count();
-                let filled = self.corners || outside < 2;
-                (outside == 0, if filled { padded[&index] } else { Cell::Untouched })
+                let is_wanted = (0..D).all(|axis| wanted[axis].contains(&index[axis]));
+                let filled = outside == 0 || is_wanted && (self.corners || outside < 2);
+                (
+                    outside == 0,
+                    if filled { padded[&index].clone() } else { Cell::of(Source::Untouched) },
+                )
             };
-            indices(&ranges).into_iter().map(cell).collect()
+            indices(&around(self.padding)).into_iter().map(cell).collect()
         };
         (0..tiling.grid().size()).map(window).collect()
     }
@@ -127,20 +225,35 @@ impl<const D: usize> Case<D> {
             })
         });
         let rule = prop_oneof![
-            Just(Boundary::Untouched),
-            (1..100_u64).prop_map(Boundary::Constant),
-            Just(Boundary::Edge),
-            Just(Boundary::Mirror),
-            Just(Boundary::Reflect),
+            Just(Rule::Untouched),
+            (1..100_i64).prop_map(Rule::Constant),
+            Just(Rule::Edge),
+            Just(Rule::Mirror),
+            Just(Rule::Reflect),
+            (-9..10_i64).prop_map(Rule::OddMirror),
+            (-9..10_i64).prop_map(Rule::OddReflect),
+        ];
+        let rules = prop_oneof![
+            4 => [rule.clone(), rule],
+            1 => [-9..10_i64, -9..10].prop_map(|walls| walls.map(Rule::OddMirror)),
+            1 => [-9..10_i64, -9..10].prop_map(|walls| walls.map(Rule::OddReflect)),
         ];
         let widths = prop_oneof![(0..=widest, 0..=widest), (1..=widest).prop_map(|w| (w, w))];
-        let wrap = prop_oneof![Just(Wrap::Periodic), Just(Wrap::Bounded)];
-        let cases = (lengths, vec((wrap, widths, [rule.clone(), rule]), D), any::<bool>());
-        let cases = cases.prop_map(|(lengths, axes, corners)| Self {
+        let widths = widths.prop_flat_map(|it| (Just(it), -(it.0 as isize)..=it.1 as isize));
+        let spare = prop_oneof![3 => Just((0, 0)), 1 => (0..3_usize, 0..2_usize)];
+        let wrap = prop_oneof![2 => Just(Wrap::Periodic), 3 => Just(Wrap::Bounded)];
+        let (corners, shifted) = (prop::bool::weighted(0.6), prop::bool::weighted(0.25));
+        let cases = (lengths, vec((wrap, widths, spare, rules), D), corners, shifted);
+        let cases = cases.prop_map(|(lengths, axes, corners, shifted)| Self {
             lengths,
             wrap: from_fn(|axis| axes[axis].0),
-            widths: from_fn(|axis| axes[axis].1),
-            rules: from_fn(|axis| axes[axis].2),
+            widths: from_fn(|axis| axes[axis].1.0),
+            padding: from_fn(|axis| {
+                let (_, ((low, high), _), spare, _) = axes[axis];
+                (low + spare.0, high + spare.1)
+            }),
+            shift: shifted.then(|| from_fn(|axis| axes[axis].1.1)),
+            rules: from_fn(|axis| axes[axis].3),
             corners,
         });
         let mut runner = TestRunner::deterministic();
@@ -156,44 +269,56 @@ fn prime_factors(n: usize) -> Vec<usize> {
 }
 
 /// Where ghosts start, above every cell's number and constant. Each ghost has a value of its own.
-const STALE: u64 = 1 << 40;
+const STALE: i64 = 1 << 40;
 
 /// The value of the global cell with this number.
-pub(crate) fn value(number: usize) -> u64 {
-    1000 + number as u64
+pub(crate) fn value(number: usize) -> i64 {
+    1000 + number as i64
 }
 
 /// The padded array of `rank` before an exchange.
-pub(crate) fn before(rank: usize, window: &[(bool, Cell)]) -> Vec<u64> {
-    let cell = |(offset, cell): (usize, &(bool, Cell))| match *cell {
-        (true, Cell::Copy(number)) => value(number),
-        _ => STALE + (rank * 1_000_003 + offset * 7) as u64,
+pub(crate) fn before(rank: usize, window: &Window) -> Vec<i64> {
+    let cell = |(offset, (owned, cell)): (usize, &(bool, Cell))| match (owned, cell.source) {
+        (true, Source::Copy(number)) => value(number),
+        _ => STALE + (rank * 1_000_003 + offset * 7) as i64,
     };
     window.iter().enumerate().map(cell).collect()
 }
 
-/// The same after an exchange.
-pub(crate) fn exchanged(rank: usize, window: &[(bool, Cell)]) -> Vec<u64> {
-    let cell = |(&(_, cell), stale)| match cell {
-        Cell::Copy(number) => value(number),
-        Cell::Constant(value) => value,
-        Cell::Untouched => stale,
+/// The same after an exchange, for elements that `convert` makes and that change sign `about` a wall.
+pub(crate) fn exchanged_as<T>(
+    rank: usize,
+    window: &Window,
+    convert: impl Fn(i64) -> T,
+    about: impl Fn(T, T) -> T,
+) -> Vec<T> {
+    let cell = |((_, cell), stale): (&(bool, Cell), i64)| {
+        let source = match cell.source {
+            Source::Copy(number) => value(number),
+            Source::Constant(value) => value,
+            Source::Untouched => stale,
+        };
+        cell.walls.iter().fold(convert(source), |value, &wall| about(value, convert(wall)))
     };
     window.iter().zip(before(rank, window)).map(cell).collect()
 }
 
+pub(crate) fn exchanged(rank: usize, window: &Window) -> Vec<i64> {
+    exchanged_as(rank, window, |value| value, |value, wall| 2 * wall - value)
+}
+
 /// Every rank's array after a reverse exchange that sums.
-pub(crate) fn accumulated(windows: &[Vec<(bool, Cell)>]) -> Vec<Vec<u64>> {
+pub(crate) fn accumulated(windows: &[Window]) -> Vec<Vec<i64>> {
     let mut arrays: Vec<_> = windows.iter().enumerate().map(|(rank, w)| before(rank, w)).collect();
-    let mut totals = BTreeMap::<usize, u64>::new();
-    for (&(_, cell), value) in windows.iter().flatten().zip(arrays.iter().flatten()) {
-        if let Cell::Copy(number) = cell {
-            *totals.entry(number).or_default() += value;
+    let mut totals = BTreeMap::<usize, i64>::new();
+    for ((_, cell), &value) in windows.iter().flatten().zip(arrays.iter().flatten()) {
+        if let Source::Copy(number) = cell.source {
+            *totals.entry(number).or_default() += if cell.is_negated() { -value } else { value };
         }
     }
-    for (cell, value) in windows.iter().flatten().zip(arrays.iter_mut().flatten()) {
-        if let (true, Cell::Copy(number)) = cell {
-            *value = totals[number];
+    for ((owned, cell), value) in windows.iter().flatten().zip(arrays.iter_mut().flatten()) {
+        if let (true, Source::Copy(number)) = (owned, cell.source) {
+            *value = totals[&number];
         }
     }
     arrays

@@ -3,9 +3,9 @@
 use comm_core::testing::{Job, allocations};
 use comm_halo::Wrap::{Bounded, Periodic};
 use comm_halo::op::Sum;
-use comm_halo::{Boundary, Communicator, ErrorKind, Transport};
+use comm_halo::{Communicator, ErrorKind, Transport};
 
-use crate::oracle::Case;
+use crate::oracle::{Case, Rule};
 use crate::overlap::Torus;
 use crate::window::check;
 
@@ -17,13 +17,20 @@ fn windows(world: &Communicator) {
     let mut rows = vec![2; world.size()];
     rows[world.size() - 1] = 1;
     for (wrap, first, rule) in [
-        ([Periodic; 2], (2, 1), Boundary::Untouched),
-        ([Periodic, Bounded], (0, 1), Boundary::Reflect),
-        ([Bounded; 2], (2, 2), Boundary::Mirror),
+        ([Periodic; 2], (2, 1), Rule::Untouched),
+        ([Periodic, Bounded], (0, 1), Rule::Reflect),
+        ([Bounded; 2], (2, 2), Rule::Mirror),
     ] {
-        let rules = wrap.map(|it| [if it == Bounded { rule } else { Boundary::Untouched }; 2]);
+        let rules = wrap.map(|it| [if it == Bounded { rule } else { Rule::Untouched }; 2]);
         let lengths = [rows.clone(), vec![LONG]];
-        check(world, &Case { lengths, wrap, widths: [first, (1, 2)], rules, corners: true });
+        check(world, &Case::new(lengths, wrap, [first, (1, 2)], rules));
+    }
+
+    // Spare padding on the first axis leaves planes whole. On the second it must not travel.
+    let rules = [[Rule::Untouched; 2], [Rule::OddMirror(3), Rule::OddReflect(-5)]];
+    let walled = Case::new([rows, vec![LONG]], [Periodic, Bounded], [(1, 1); 2], rules);
+    for padding in [[(3, 2), (1, 1)], [(1, 1), (1, 2)]] {
+        check(world, &Case { padding, ..walled.clone() });
     }
 }
 

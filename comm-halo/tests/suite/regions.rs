@@ -10,11 +10,14 @@ use crate::oracle::{Case, indices};
 
 fn check<const D: usize>(world: &Communicator, case: &Case<D>) {
     let tiles = Decomposition::new(world, case.shape(), case.wrap, case.splits()).unwrap();
-    let halo = Halo::<u8, D>::builder(&tiles).widths(case.widths).build().unwrap();
+    let halo =
+        Halo::<u8, D>::builder(&tiles).widths(case.widths).padding(case.padding).build().unwrap();
     let tile = tiles.tile().map(|range| range.start as isize..range.end as isize);
     let (low, high) = (case.widths.map(|w| w.0 as isize), case.widths.map(|w| w.1 as isize));
     // An array in which each cell holds its global index.
-    let mut array = indices::<D>(&from_fn(|a| tile[a].start - low[a]..tile[a].end + high[a]));
+    let padding = case.padding.map(|(low, high)| (low as isize, high as isize));
+    let mut array =
+        indices::<D>(&from_fn(|a| tile[a].start - padding[a].0..tile[a].end + padding[a].1));
     let listed = |region: Region<D>| -> Vec<_> {
         assert!(region.cells().all(|(index, offset)| array[offset] == index));
         assert_eq!(region.len(), region.cells().count());

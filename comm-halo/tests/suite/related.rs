@@ -8,13 +8,13 @@ use comm_core::testing::on_ranks;
 use comm_halo::Wrap::Bounded;
 use comm_halo::{Array, Communicator, Decomposition, Halo, Layout, Row};
 
-use crate::arrays::builder;
 use crate::oracle::{self, Case, indices};
+use crate::window::signed;
 
 /// An exchanged array with one layer of ghosts, and what the oracle has at each of its indices.
 struct Level<const D: usize> {
-    array: Array<u64, D>,
-    expected: BTreeMap<[isize; D], u64>,
+    array: Array<i64, D>,
+    expected: BTreeMap<[isize; D], i64>,
 }
 
 impl<const D: usize> Level<D> {
@@ -23,8 +23,8 @@ impl<const D: usize> Level<D> {
         let lengths = from_fn(|axis| {
             (0..tiling.grid().shape()[axis]).map(|at| tiling.range(axis, at).len()).collect()
         });
-        let case = Case { lengths, widths: [(1, 1); D], corners: true, ..like.clone() };
-        let mut halo = builder(tiles, &case).build().unwrap();
+        let case = Case::new(lengths, like.wrap, [(1, 1); D], like.rules);
+        let mut halo = signed(tiles, &case).build().unwrap();
         let window = &case.windows()[rank];
         let mut array = Array::from_vec(&halo, oracle::before(rank, window)).unwrap();
         halo.exchange(&mut array).unwrap();
@@ -35,7 +35,7 @@ impl<const D: usize> Level<D> {
 
     /// Asserts that `cells` are those at the indices that `place` gives for the cells of `row`.
     #[track_caller]
-    fn has(&self, row: Row<D>, cell: &dyn Fn(usize) -> u64, place: &dyn Fn(usize, isize) -> isize) {
+    fn has(&self, row: Row<D>, cell: &dyn Fn(usize) -> i64, place: &dyn Fn(usize, isize) -> isize) {
         for i in 0..row.len() {
             let index = from_fn(|axis| place(axis, row.index(i)[axis]));
             assert_eq!(cell(i), self.expected[&index], "{index:?} for {:?}", row.index(i));

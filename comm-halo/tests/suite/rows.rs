@@ -8,9 +8,9 @@ use comm_halo::{Array, Communicator, Decomposition, Halo, Layout, Region, Row, R
 use comm_reproducible::ExactSum;
 use rayon::prelude::*;
 
-use crate::arrays::builder;
 use crate::oracle::{self, Case, indices};
 use crate::related::panics;
+use crate::window::signed;
 
 /// The indices that `rows` cover, after taking one row and halving the rest, over and over.
 fn halved(mut rows: RowsMut<'_, [isize; 3], 3>) -> Vec<[isize; 3]> {
@@ -24,7 +24,7 @@ fn halved(mut rows: RowsMut<'_, [isize; 3], 3>) -> Vec<[isize; 3]> {
 
 fn check(world: &Communicator, case: &Case<3>, merged: bool) {
     let tiles = Decomposition::new(world, case.shape(), case.wrap, case.splits()).unwrap();
-    let mut halo = builder(&tiles, case).build().unwrap();
+    let mut halo = signed(&tiles, case).build().unwrap();
     let (rank, long) = (world.rank(), |it: Region<3>| if merged { it.merged() } else { it });
     let window = &case.windows()[rank];
 
@@ -44,8 +44,8 @@ fn check(world: &Communicator, case: &Case<3>, merged: bool) {
     let high = case.widths.map(|(_, high)| high as isize);
     let mut u = Array::from_vec(&halo, oracle::before(rank, window)).unwrap();
     let (mut sums, mut plain) = (Array::new(&tiles, 0).unwrap(), vec![0; halo.padded_len()]);
-    let mut sweep = |region: Region<3>, u: &Array<u64, 3>| {
-        let add = |out: &mut [u64], [a, b]: [&[u64]; 2]| {
+    let mut sweep = |region: Region<3>, u: &Array<i64, 3>| {
+        let add = |out: &mut [i64], [a, b]: [&[i64]; 2]| {
             (0..out.len()).for_each(|i| out[i] += a[i] + 3 * b[i]);
         };
         let rows = rayon::iter::split(sums.rows_mut(long(region)), RowsMut::split).flatten_iter();
@@ -74,9 +74,10 @@ fn threads_share_the_core_and_the_rim() {
     on_ranks([1, 3, 4], |world| {
         for (number, case) in Case::<3>::random(world.size(), 2, 12).into_iter().enumerate() {
             let bare_from = 3 - number % 4;
-            let widths = from_fn(|axis| if axis < bare_from { case.widths[axis] } else { (0, 0) });
+            let [widths, padding] = [case.widths, case.padding]
+                .map(|it| from_fn(|axis| if axis < bare_from { it[axis] } else { (0, 0) }));
             let lengths = case.lengths.each_ref().map(|it| it.iter().map(|n| 2 * n).collect());
-            let case = Case { lengths, widths, corners: true, ..case };
+            let case = Case { lengths, widths, padding, shift: None, corners: true, ..case };
             check(world, &case, false);
             check(world, &case, true);
         }

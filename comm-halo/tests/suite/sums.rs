@@ -7,7 +7,7 @@ use comm_halo::{Communicator, Decomposition, Halo, Wrap};
 use comm_reproducible::SumArray;
 use num_bigint::BigInt;
 
-use crate::oracle::{Case, Cell};
+use crate::oracle::{Case, Cell, Source};
 use crate::window::builder;
 
 fn hash(number: usize) -> u64 {
@@ -17,8 +17,8 @@ fn hash(number: usize) -> u64 {
 
 /// Leaves the rounding to the standard library's decimal parser.
 fn exact_sum(terms: &[f64]) -> f64 {
-    if terms.iter().any(|term| term.is_infinite()) {
-        return f64::INFINITY;
+    if let Some(sum) = terms.iter().copied().filter(|it| it.is_infinite()).reduce(|a, b| a + b) {
+        return if sum.is_nan() { f64::NAN } else { sum };
     } else if terms.iter().all(|&term| term == 0.0) {
         return terms.iter().copied().reduce(|a, b| a + b).unwrap_or(0.0);
     }
@@ -40,7 +40,8 @@ fn terms(rank: usize, offset: usize) -> Vec<f64> {
     match hash(seed) >> 59 {
         0..4 => vec![],
         4..8 => vec![-0.0],
-        8..12 => vec![1e200, a, 1e-200 * b, -1e200],
+        8 => vec![a, -a],
+        9..12 => vec![1e200, a, 1e-200 * b, -1e200],
         12..14 => vec![a * f64::MAX, b * f64::MAX, c * 1e-310],
         14 if a > 0.5 => vec![f64::INFINITY],
         _ => vec![a, b * 1e-5, c],
@@ -49,17 +50,18 @@ fn terms(rank: usize, offset: usize) -> Vec<f64> {
 
 fn check<const D: usize>(world: &Communicator, case: &Case<D>) {
     let tiles = Decomposition::new(world, case.shape(), case.wrap, case.splits()).unwrap();
-    let mut halo = builder(&tiles, case, |value| value as f64).build().unwrap();
+    let mut halo = builder(&tiles, case, |rule| rule.signed(|value| value as f64)).build().unwrap();
     let (windows, mut all) = (case.windows(), BTreeMap::<usize, Vec<f64>>::new());
     for (rank, window) in windows.iter().enumerate() {
-        for (offset, cell) in window.iter().enumerate() {
-            if let (_, Cell::Copy(number)) = *cell {
-                all.entry(number).or_default().extend(terms(rank, offset));
+        for (offset, (_, cell)) in window.iter().enumerate() {
+            if let Source::Copy(number) = cell.source {
+                let signed = |term: f64| if cell.is_negated() { 0.0 - term } else { term };
+                all.entry(number).or_default().extend(terms(rank, offset).into_iter().map(signed));
             }
         }
     }
     let sum_of = |(offset, cell): (usize, &(bool, Cell))| match *cell {
-        (true, Cell::Copy(number)) => exact_sum(&all[&number]).to_bits(),
+        (true, Cell { source: Source::Copy(number), .. }) => exact_sum(&all[&number]).to_bits(),
         _ => exact_sum(&terms(world.rank(), offset)).to_bits(),
     };
     let expected: Vec<_> = windows[world.rank()].iter().enumerate().map(sum_of).collect();

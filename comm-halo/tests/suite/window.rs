@@ -4,35 +4,46 @@ use comm_core::testing::{Job, on_ranks};
 use comm_halo::op::Sum;
 use comm_halo::{Boundary, Communicator, Decomposition, Halo, HaloBuilder, Side, Transport, Wrap};
 
-use crate::oracle::{self, Case};
+use crate::oracle::{self, Case, Rule};
 
 pub(crate) const TRANSPORTS: [Transport; 2] = [Transport::Packed, Transport::Datatypes];
 
-/// The plan of `case`, with its constants converted to the element type.
+pub(crate) fn tiles<const D: usize>(world: &Communicator, case: &Case<D>) -> Decomposition<D> {
+    Decomposition::new(world, case.shape(), case.wrap, case.splits()).unwrap()
+}
+
+/// The plan of `case`, with its rules converted to the element type.
 pub(crate) fn builder<E: Copy, const D: usize>(
     tiles: &Decomposition<D>,
     case: &Case<D>,
-    convert: impl Fn(u64) -> E,
+    convert: impl Fn(Rule) -> Boundary<E>,
 ) -> HaloBuilder<E, D> {
     let mut builder = Halo::builder(tiles).widths(case.widths).corners(case.corners);
+    if case.padding != case.widths {
+        builder = builder.padding(case.padding);
+    }
+    if let Some(shift) = case.shift {
+        builder = builder.only_shift(shift);
+    }
     for axis in (0..D).filter(|&axis| case.wrap[axis] == Wrap::Bounded) {
         for (side, rule) in [Side::Low, Side::High].into_iter().zip(case.rules[axis]) {
-            let rule = match rule {
-                Boundary::Constant(value) => Boundary::Constant(convert(value)),
-                Boundary::Edge => Boundary::Edge,
-                Boundary::Mirror => Boundary::Mirror,
-                Boundary::Reflect => Boundary::Reflect,
-                _ => Boundary::Untouched,
-            };
-            builder = builder.boundary_at(axis, side, rule);
+            builder = builder.boundary_at(axis, side, convert(rule));
         }
     }
     builder
 }
 
+/// The same for the oracle's own element.
+pub(crate) fn signed<const D: usize>(
+    tiles: &Decomposition<D>,
+    case: &Case<D>,
+) -> HaloBuilder<i64, D> {
+    builder(tiles, case, |rule| rule.signed(|value| value))
+}
+
 /// Runs `change` on a copy of `array` that lies between canaries, and returns the copy.
-fn guarded(array: &[u64], change: impl FnOnce(&mut [u64])) -> Vec<u64> {
-    const CANARIES: [u64; 65] = [0xDEAD_BEEF_DEAD_BEEF; 65];
+fn guarded(array: &[i64], change: impl FnOnce(&mut [i64])) -> Vec<i64> {
+    const CANARIES: [i64; 65] = [0x5EAD_BEEF_DEAD_BEEF; 65];
     let mut memory = [&CANARIES, array, &CANARIES].concat();
     let inside = CANARIES.len()..CANARIES.len() + array.len();
     change(&mut memory[inside.clone()]);
@@ -41,21 +52,22 @@ fn guarded(array: &[u64], change: impl FnOnce(&mut [u64])) -> Vec<u64> {
 }
 
 /// Three fields of odd sizes that each depend on all bits of `value`'s low bytes.
-fn mixed(value: u64) -> ([u8; 3], bool, u64) {
+fn mixed(value: i64) -> ([u8; 3], bool, i64) {
     ([value as u8, (value >> 8) as u8, (value >> 40) as u8], value.count_ones() % 2 == 1, !value)
 }
 
 pub(crate) fn check<const D: usize>(world: &Communicator, case: &Case<D>) {
-    let tiles = Decomposition::new(world, case.shape(), case.wrap, case.splits()).unwrap();
+    let tiles = tiles(world, case);
     let (rank, windows) = (world.rank(), case.windows());
     let before = oracle::before(rank, &windows[rank]);
     let exchanged = oracle::exchanged(rank, &windows[rank]);
+    let even = oracle::exchanged_as(rank, &windows[rank], |value| value, |value, _| value);
     let accumulated = &oracle::accumulated(&windows)[rank];
     let fields =
-        |array: &[u64]| -> (Vec<_>, Vec<_>, Vec<_>) { array.iter().copied().map(mixed).collect() };
+        |array: &[i64]| -> (Vec<_>, Vec<_>, Vec<_>) { array.iter().copied().map(mixed).collect() };
 
     for transport in TRANSPORTS {
-        let mut halo = builder(&tiles, case, |value| value).transport(transport).build().unwrap();
+        let mut halo = signed(&tiles, case).transport(transport).build().unwrap();
         let blocking = guarded(&before, |array| halo.exchange(array).unwrap());
         assert!(blocking == exchanged, "{transport:?} exchange of {case:?}");
         let split = guarded(&before, |array| halo.start(array).unwrap().finish(array).unwrap());
@@ -63,11 +75,12 @@ pub(crate) fn check<const D: usize>(world: &Communicator, case: &Case<D>) {
         let reverse = guarded(&before, |array| halo.reverse(array, Sum).unwrap());
         assert!(reverse == *accumulated, "{transport:?} reverse of {case:?}");
 
-        let mut halo = builder(&tiles, case, mixed).transport(transport).build().unwrap();
+        let unsigned = builder(&tiles, case, |rule| rule.even(mixed));
+        let mut halo = unsigned.transport(transport).build().unwrap();
         let (mut blocking, mut split) = (fields(&before), fields(&before));
         halo.exchange(&mut blocking).unwrap();
         halo.start(&split).unwrap().finish(&mut split).unwrap();
-        assert!(blocking == fields(&exchanged), "{transport:?} with three fields of {case:?}");
+        assert!(blocking == fields(&even), "{transport:?} with three fields of {case:?}");
         assert!(split == blocking, "{transport:?} start and finish with three fields of {case:?}");
     }
 }
@@ -99,11 +112,8 @@ fn periodic_axes_of_one_and_two_ranks_keep_left_and_right_apart() {
     on_ranks([2], |world| {
         for lengths in [[vec![3, 4], vec![5]], [vec![5], vec![3, 4]]] {
             for widths in [[(1, 1); 2], [(2, 1), (1, 2)], [(0, 1), (1, 0)]] {
-                let (lengths, rules) = (lengths.clone(), [[Boundary::Untouched; 2]; 2]);
-                check(
-                    world,
-                    &Case { lengths, wrap: [Wrap::Periodic; 2], widths, rules, corners: true },
-                );
+                let (lengths, rules) = (lengths.clone(), [[Rule::Untouched; 2]; 2]);
+                check(world, &Case::new(lengths, [Wrap::Periodic; 2], widths, rules));
             }
         }
     });
@@ -114,8 +124,8 @@ fn periodic_axes_of_one_and_two_ranks_keep_left_and_right_apart() {
 fn empty_arrays_and_zero_widths_work() {
     on_ranks([3], |world| {
         for widths in [[(0, 0); 2], [(0, 0), (1, 1)], [(0, 1), (0, 0)]] {
-            let (lengths, rules) = ([vec![0, 2, 0], vec![3]], [[Boundary::Edge; 2]; 2]);
-            check(world, &Case { lengths, wrap: [Wrap::Bounded; 2], widths, rules, corners: true });
+            let (lengths, rules) = ([vec![0, 2, 0], vec![3]], [[Rule::Edge; 2]; 2]);
+            check(world, &Case::new(lengths, [Wrap::Bounded; 2], widths, rules));
         }
         let tiles = Decomposition::balanced(world, [0, 4], [Wrap::Bounded; 2]).unwrap();
         for transport in TRANSPORTS {
@@ -138,10 +148,10 @@ fn large_faces(world: &Communicator) {
             Decomposition::new(world, shape, [Wrap::Periodic; 2], shape.map(split)).unwrap();
         let [rows, columns] = shape.map(|n| n as isize);
         let value =
-            |[r, c]: [isize; 2]| (r.rem_euclid(rows) * columns + c.rem_euclid(columns)) as u64;
+            |[r, c]: [isize; 2]| (r.rem_euclid(rows) * columns + c.rem_euclid(columns)) as i64;
         for transport in TRANSPORTS {
             let mut halo = Halo::builder(&tiles).transport(transport).build().unwrap();
-            let mut before = vec![u64::MAX; halo.padded_len()];
+            let mut before = vec![i64::MAX; halo.padded_len()];
             halo.owned().cells().for_each(|(index, offset)| before[offset] = value(index));
             let expected: Vec<_> = halo.padded().cells().map(|(index, _)| value(index)).collect();
             assert!(guarded(&before, |array| halo.exchange(array).unwrap()) == expected);

@@ -1,4 +1,5 @@
-//! The traits that let one plan take a slice, a `Vec`, an `ndarray` array or a tuple of them.
+//! The traits that let one plan take a slice, a `Vec`, an `ndarray` array, or a tuple or list
+//! of them.
 //!
 //! Each is sealed by a hidden method whose signature users cannot write.
 
@@ -7,6 +8,7 @@ use std::any::type_name;
 use comm_collectives::op::Op;
 use comm_core::{Element, Result};
 
+use super::cursor::{Cursor, Extents};
 use super::frame::Extent;
 use crate::mover::message::ALIGNMENT;
 
@@ -34,24 +36,30 @@ pub trait FieldMut<T: Element>: Field<T> {
     fn cells_mut(&mut self, extent: Extent<'_>) -> Result<&mut [T]>;
 }
 
-/// What a plan for the [`Elements`] `E` reads: a [`Field`], or a tuple of them. This trait is sealed.
+/// What a plan for the [`Elements`] `E` reads: a [`Field`], or a tuple or [`List`](crate::List) of
+/// them. This trait is sealed.
 #[diagnostic::on_unimplemented(message = "`{Self}` does not hold the fields of a plan for `{E}`")]
 pub trait Fields<E> {
     #[doc(hidden)]
-    fn read(&self, extent: Extent<'_>, reader: &mut impl Reader) -> Result<()>;
+    fn read(&self, at: &mut Cursor<'_, impl Extents>, reader: &mut impl Reader) -> Result<()>;
 }
 
 /// [`Fields`] that can be written. This trait is sealed.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not writable fields of a plan for `{E}`")]
 pub trait FieldsMut<E>: Fields<E> {
     #[doc(hidden)]
-    fn write(&mut self, extent: Extent<'_>, writer: &mut impl Writer) -> Result<()>;
+    fn write(&mut self, at: &mut Cursor<'_, impl Extents>, writer: &mut impl Writer) -> Result<()>;
 }
 
 /// [`FieldsMut`] whose every element type has the operation `O`. This trait is sealed.
 pub trait FieldsCombine<E, O>: FieldsMut<E> {
     #[doc(hidden)]
-    fn combine(&mut self, extent: Extent<'_>, op: &O, with: &mut impl Combiner) -> Result<()>;
+    fn combine(
+        &mut self,
+        at: &mut Cursor<'_, impl Extents>,
+        op: &O,
+        with: &mut impl Combiner,
+    ) -> Result<()>;
 }
 
 /// Is shown each field in turn.
@@ -70,14 +78,14 @@ pub trait Combiner {
 }
 
 /// What ranks must agree on about a field.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct FieldType {
     pub name: &'static str,
     pub size: usize,
 }
 
 impl FieldType {
-    fn of<T>() -> Self {
+    pub fn of<T>() -> Self {
         const {
             let fits = size_of::<T>() > 0 && align_of::<T>() <= ALIGNMENT;
             assert!(fits, "an element has at least one byte, and an alignment of at most 16");
@@ -143,20 +151,26 @@ impl<T: Element, A: FieldMut<T> + ?Sized> FieldMut<T> for &mut A {
 
 impl<T: Element, A: Field<T> + ?Sized> Fields<T> for A {
     #[inline]
-    fn read(&self, extent: Extent<'_>, reader: &mut impl Reader) -> Result<()> {
-        self.cells(extent).map(|array| reader.field(array))
+    fn read(&self, at: &mut Cursor<'_, impl Extents>, reader: &mut impl Reader) -> Result<()> {
+        self.cells(at.next_field()).map(|array| reader.field(array))
     }
 }
 
 impl<T: Element, A: FieldMut<T> + ?Sized> FieldsMut<T> for A {
     #[inline]
-    fn write(&mut self, extent: Extent<'_>, writer: &mut impl Writer) -> Result<()> {
-        writer.field(self.cells_mut(extent)?)
+    fn write(&mut self, at: &mut Cursor<'_, impl Extents>, writer: &mut impl Writer) -> Result<()> {
+        writer.field(self.cells_mut(at.next_field())?)
     }
 }
 
 impl<T: Element, O: Op<T>, A: FieldMut<T> + ?Sized> FieldsCombine<T, O> for A {
-    fn combine(&mut self, extent: Extent<'_>, op: &O, with: &mut impl Combiner) -> Result<()> {
+    fn combine(
+        &mut self,
+        at: &mut Cursor<'_, impl Extents>,
+        op: &O,
+        with: &mut impl Combiner,
+    ) -> Result<()> {
+        let extent = at.next_field();
         op.check()?;
         with.field(self.cells_mut(extent)?, |owned, ghosts| op.append(owned, ghosts))
     }
@@ -180,31 +194,28 @@ macro_rules! tuples {
             }
         }
 
-        impl<$($T: Element, $A: Field<$T>),*> Fields<($($T,)*)> for ($($A,)*) {
-            fn read(&self, extent: Extent<'_>, reader: &mut impl Reader) -> Result<()> {
-                $(Fields::<$T>::read(&self.$i, extent, reader)?;)*
+        impl<$($T, $A: Fields<$T>),*> Fields<($($T,)*)> for ($($A,)*) {
+            fn read(&self, at: &mut Cursor<'_, impl Extents>, reader: &mut impl Reader) -> Result<()> {
+                $(Fields::<$T>::read(&self.$i, at, reader)?;)*
                 Ok(())
             }
         }
 
-        impl<$($T: Element, $A: FieldMut<$T>),*> FieldsMut<($($T,)*)> for ($($A,)*) {
-            fn write(&mut self, extent: Extent<'_>, writer: &mut impl Writer) -> Result<()> {
-                $(FieldsMut::<$T>::write(&mut self.$i, extent, writer)?;)*
+        impl<$($T, $A: FieldsMut<$T>),*> FieldsMut<($($T,)*)> for ($($A,)*) {
+            fn write(&mut self, at: &mut Cursor<'_, impl Extents>, writer: &mut impl Writer) -> Result<()> {
+                $(FieldsMut::<$T>::write(&mut self.$i, at, writer)?;)*
                 Ok(())
             }
         }
 
-        impl<O, $($T: Element, $A: FieldMut<$T>),*> FieldsCombine<($($T,)*), O> for ($($A,)*)
-        where
-            $(O: Op<$T>),*
-        {
+        impl<O, $($T, $A: FieldsCombine<$T, O>),*> FieldsCombine<($($T,)*), O> for ($($A,)*) {
             fn combine(
                 &mut self,
-                extent: Extent<'_>,
+                at: &mut Cursor<'_, impl Extents>,
                 op: &O,
                 with: &mut impl Combiner,
             ) -> Result<()> {
-                $(FieldsCombine::<$T, O>::combine(&mut self.$i, extent, op, with)?;)*
+                $(FieldsCombine::<$T, O>::combine(&mut self.$i, at, op, with)?;)*
                 Ok(())
             }
         }

@@ -5,6 +5,7 @@ use comm_core::{Element, Error, ErrorKind, Result};
 use ndarray::{ArrayBase, ArrayRef, Data, DataMut, Dimension};
 
 use super::frame::Extent;
+use super::list::Listed;
 use crate::{Field, FieldMut};
 
 fn check_shape(shape: &[usize], extent: Extent<'_>) -> Result<()> {
@@ -33,6 +34,8 @@ impl<T: Element, I: Dimension> FieldMut<T> for ArrayRef<T, I> {
         self.as_slice_mut().ok_or_else(not_row_major)
     }
 }
+
+impl<S: Data, I> Listed for ArrayBase<S, I> {}
 
 impl<T: Element, S: Data<Elem = T>, I: Dimension> Field<T> for ArrayBase<S, I> {
     fn cells(&self, extent: Extent<'_>) -> Result<&[T]> {

@@ -12,11 +12,13 @@ use comm_core::{Communicator, ErrorKind, Result, SumCells};
 use rustc_hash::FxHashMap;
 
 use super::directory::{self, Common};
+use crate::array::cursor::Cursor;
 use crate::array::frame::{Extent, LIMIT};
 use crate::mover::Direction::{Forward, Reverse, Sums};
 use crate::mover::message::Check;
 use crate::mover::part::{Link, Part};
-use crate::mover::rounds::{Mover, Route};
+use crate::mover::rounds::Mover;
+use crate::mover::route::Route;
 use crate::{Elements, Fields, FieldsCombine, FieldsMut};
 
 /// A reusable plan that fills ghosts by global index, for unstructured meshes and sparse matrices.
@@ -156,7 +158,7 @@ impl<E: Copy> Ghosts<E> {
             globals.extend(positions.iter().map(|&position| wanted[position as usize]));
             shared.extend(owned.iter().map(|&local| local as usize));
             let [owned, ghosts] = [owned, ghosts].map(|entries| Part::of_entries(&entries, block));
-            routes.push(Route::new(peer, Link { owned, ghosts, runs: None }, sizes));
+            routes.push(Route::new(peer, vec![Link { owned, ghosts, runs: None }], sizes));
         }
         locals.extend(globals[owned_len..].iter().copied().zip(owned_len as u32..));
         shared.sort_unstable();
@@ -179,8 +181,8 @@ impl<E: Copy> Ghosts<E> {
     #[track_caller]
     pub fn exchange(&mut self, fields: &mut (impl FieldsMut<E> + ?Sized)) -> Result<()> {
         let span = self.mover.enter("ghost exchange", Forward);
-        let (site, extent) = (span.site(), self.shape.extent());
-        fields.read(extent, &mut Check).map_err(|cause| site.locate(cause))?;
+        let (site, extent) = (span.site(), &self.shape.extent());
+        fields.read(&mut Cursor::new(extent), &mut Check).map_err(|cause| site.locate(cause))?;
         self.mover.exchange(site, extent, fields, |_| Ok(()))
     }
 
@@ -192,8 +194,8 @@ impl<E: Copy> Ghosts<E> {
     #[track_caller]
     pub fn start(&mut self, fields: &(impl Fields<E> + ?Sized)) -> Result<PendingGhosts<'_, E>> {
         let span = self.mover.enter("ghost exchange", Forward);
-        let (site, extent) = (span.site(), self.shape.extent());
-        fields.read(extent, &mut Check).map_err(|cause| site.locate(cause))?;
+        let (site, extent) = (span.site(), &self.shape.extent());
+        fields.read(&mut Cursor::new(extent), &mut Check).map_err(|cause| site.locate(cause))?;
         self.mover.start(site, Forward, extent, fields)?;
         Ok(PendingGhosts { ghosts: self })
     }
@@ -215,8 +217,10 @@ impl<E: Copy> Ghosts<E> {
         op: O,
     ) -> Result<()> {
         let span = self.mover.enter("reverse ghost exchange", Reverse);
-        let (site, extent) = (span.site(), self.shape.extent());
-        fields.combine(extent, &op, &mut Check).map_err(|cause| site.locate(cause))?;
+        let (site, extent) = (span.site(), &self.shape.extent());
+        fields
+            .combine(&mut Cursor::new(extent), &op, &mut Check)
+            .map_err(|cause| site.locate(cause))?;
         self.mover.start(site, Reverse, extent, fields)?;
         self.mover.combine(site, extent, fields, &op)
     }
@@ -232,7 +236,7 @@ impl<E: Copy> Ghosts<E> {
     #[track_caller]
     pub fn reverse_sums(&mut self, sums: &mut impl SumCells<E>) -> Result<()> {
         let span = self.mover.enter("reverse ghost exchange of sums", Sums);
-        self.mover.reverse_sums(span.site(), self.shape.extent(), sums, &[])
+        self.mover.reverse_sums(span.site(), self.shape.extent(), sums, &[], &[])
     }
 }
 
@@ -312,8 +316,8 @@ impl<E: Copy> PendingGhosts<'_, E> {
     #[track_caller]
     pub fn finish(self, fields: &mut (impl FieldsMut<E> + ?Sized)) -> Result<()> {
         let span = Site::here("ghost exchange").enter(0);
-        let (site, extent) = (span.site(), self.ghosts.shape.extent());
-        fields.read(extent, &mut Check).map_err(|cause| site.locate(cause))?;
+        let (site, extent) = (span.site(), &self.ghosts.shape.extent());
+        fields.read(&mut Cursor::new(extent), &mut Check).map_err(|cause| site.locate(cause))?;
         self.ghosts.mover.finish(site, extent, fields)
     }
 }

@@ -16,10 +16,21 @@ use crate::array::fields::{Combiner, Reader, Writer};
 
 pub(crate) const ALIGNMENT: usize = align_of::<AlignedBytes>();
 
-/// The length of a message with `cells` cells of fields of these `sizes`, unless it overflows.
-pub(super) fn length(cells: usize, sizes: &[usize]) -> Option<usize> {
+/// The next field's part. The last part serves all fields that are left.
+#[inline]
+fn next<'a>(parts: &mut &'a [Part]) -> &'a Part {
+    let (first, rest) = parts.split_first().expect("a message has a part");
+    if !rest.is_empty() {
+        *parts = rest;
+    }
+    first
+}
+
+/// The length of a message with these `parts` of fields of these `sizes`, unless it overflows.
+pub(super) fn length(mut parts: &[Part], sizes: &[usize]) -> Option<usize> {
     sizes.iter().try_fold(0, |total: usize, size| {
-        total.checked_next_multiple_of(ALIGNMENT)?.checked_add(cells.checked_mul(*size)?)
+        let bytes = next(&mut parts).cells.checked_mul(*size)?;
+        total.checked_next_multiple_of(ALIGNMENT)?.checked_add(bytes)
     })
 }
 
@@ -51,51 +62,54 @@ impl Combiner for Check {
     }
 }
 
-/// Copies `part` of each field into `message`.
+/// Copies its part of each field into `message`.
 #[derive(Debug)]
 pub struct Pack<'a> {
-    pub part: &'a Part,
+    pub parts: &'a [Part],
     pub message: &'a mut [u8],
 }
 
 impl Reader for Pack<'_> {
     fn field<T: Element>(&mut self, array: &[T]) {
+        let part = next(&mut self.parts);
         let message = std::mem::take(&mut self.message);
-        let (out, rest) = message.split_at_mut(stretch::<T>(self.part.cells, message.len()));
+        let (out, rest) = message.split_at_mut(stretch::<T>(part.cells, message.len()));
         self.message = rest;
-        for (place, &cell) in out.chunks_exact_mut(size_of::<T>()).zip(&self.part.singles) {
+        for (place, &cell) in out.chunks_exact_mut(size_of::<T>()).zip(&part.singles) {
             place.copy_from_slice(bytes_of(&array[cell as usize]));
         }
-        copy::out(&self.part.blocks, array, out);
+        copy::out(&part.blocks, array, out);
     }
 }
 
-/// Copies or combines `message` into `part` of each field.
+/// Copies or combines `message` into its part of each field.
 #[derive(Debug)]
 pub struct Unpack<'a> {
-    pub part: &'a Part,
+    pub parts: &'a [Part],
     pub message: &'a [u8],
 }
 
 impl Writer for Unpack<'_> {
     fn field<T: Element>(&mut self, array: &mut [T]) -> Result<()> {
-        let arrived = take::<T>(&mut self.message, self.part.cells)?;
-        for (&value, &cell) in arrived.iter().zip(&self.part.singles) {
+        let part = next(&mut self.parts);
+        let arrived = take::<T>(&mut self.message, part.cells)?;
+        for (&value, &cell) in arrived.iter().zip(&part.singles) {
             array[cell as usize] = value;
         }
-        copy::between(&self.part.blocks, Read::To, arrived, array);
+        copy::between(&part.blocks, Read::To, arrived, array);
         Ok(())
     }
 }
 
 impl Combiner for Unpack<'_> {
     fn field<T: Element>(&mut self, array: &mut [T], op: impl Fn(&mut [T], &[T])) -> Result<()> {
-        let arrived = take::<T>(&mut self.message, self.part.cells)?;
-        for (value, &cell) in arrived.iter().zip(&self.part.singles) {
+        let part = next(&mut self.parts);
+        let arrived = take::<T>(&mut self.message, part.cells)?;
+        for (value, &cell) in arrived.iter().zip(&part.singles) {
             op(slice::from_mut(&mut array[cell as usize]), slice::from_ref(value));
         }
         for_each_run(
-            &self.part.blocks,
+            &part.blocks,
             #[inline(always)]
             move |cells, place| op(cells.of_mut(array), place.of(arrived)),
         );
@@ -129,18 +143,16 @@ impl Combiner for OwnCopies<'_> {
     }
 }
 
-/// Writes a constant into ghosts. `values` holds the bytes of one value for each field, unpadded.
+/// Writes a constant, given as its bytes, into one field's ghosts.
 #[derive(Debug)]
 pub struct Constant<'a> {
     pub block: &'a Block,
-    pub values: &'a [u8],
+    pub value: &'a [u8],
 }
 
 impl Writer for Constant<'_> {
     fn field<T: Element>(&mut self, array: &mut [T]) -> Result<()> {
-        let (bytes, rest) = self.values.split_at(size_of::<T>());
-        self.values = rest;
-        let value: T = bytemuck::checked::pod_read_unaligned(bytes);
+        let value: T = bytemuck::checked::pod_read_unaligned(self.value);
         for_each_run(
             slice::from_ref(self.block),
             #[inline(always)]

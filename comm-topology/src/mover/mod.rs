@@ -10,8 +10,9 @@ mod header;
 pub(crate) mod message;
 pub(crate) mod part;
 pub(crate) mod rounds;
+pub(crate) mod route;
 pub(crate) mod stream;
 mod sums;
-mod walk;
+pub(crate) mod walk;
 
 pub use header::Direction;

@@ -3,76 +3,20 @@
 //! Peers send each other one message in every round, an empty one if cells flow only one way. That
 //! hands the buffer back, so sending never waits for room, and shows a peer in the wrong kind of round.
 
-use std::ops::Range;
-
 use comm_core::internal::channel::{Channel, Flow, exchange_in_place};
-use comm_core::internal::error;
 use comm_core::internal::plan::{Lifecycle, Status};
 use comm_core::internal::progress::{Site, Span};
-use comm_core::{Communicator, Element, ErrorKind, Result};
+use comm_core::{Communicator, Element, Result};
 
 use super::header::{Direction, HEADER, Names};
-use super::message::{self, Pack, Unpack};
-use super::part::{Link, Part, Runs};
+use super::message::{Pack, Unpack};
+use super::route::Route;
 use super::sums::Packets;
+use crate::array::cursor::{Cursor, Extents};
 use crate::array::fields::{Fields, FieldsCombine, FieldsMut, Writer};
-use crate::array::frame::Extent;
 
 /// Exact sums take as many messages as they need, which should not be tiny.
 const LEAST_CAPACITY: usize = 512;
-
-/// Copying a shorter run twice costs less than the MPI messages that would spare it that.
-const SHORTEST_RUN_BYTES: usize = 64 << 10;
-
-/// A [`Link`] with the lengths of its messages.
-#[derive(Debug)]
-pub struct Route {
-    /// The rank at the other end.
-    pub peer: usize,
-    /// The cells.
-    pub link: Link,
-    owned_bytes: usize,
-    ghost_bytes: usize,
-}
-
-impl Route {
-    /// The route for fields whose elements have these `sizes`.
-    pub fn new(peer: usize, link: Link, sizes: &[usize]) -> Result<Self> {
-        let bytes = |part: &Part| {
-            let fits = |&bytes: &usize| bytes < isize::MAX as usize - HEADER;
-            message::length(part.cells, sizes).filter(fits).ok_or_else(|| {
-                let text =
-                    format!("a message of {} cells of {sizes:?} bytes is too long", part.cells);
-                error(ErrorKind::Limit, text)
-            })
-        };
-        Ok(Self { peer, owned_bytes: bytes(&link.owned)?, ghost_bytes: bytes(&link.ghosts)?, link })
-    }
-
-    /// The cells that leave, and their length in a message.
-    #[inline]
-    pub fn outgoing(&self, direction: Direction) -> (&Part, usize) {
-        match direction {
-            Direction::Forward => (&self.link.owned, self.owned_bytes),
-            _ => (&self.link.ghosts, self.ghost_bytes),
-        }
-    }
-
-    /// The most bytes of cells in a message, either way.
-    pub fn longest(&self) -> usize {
-        self.owned_bytes.max(self.ghost_bytes)
-    }
-
-    /// Whether MPI is to take the one field, of elements of `size` bytes, where it lies.
-    fn allow_in_place(&self, channel: &mut Channel, size: usize) -> bool {
-        let Some(Runs { owned, ghosts }) = &self.link.runs else { return false };
-        let bytes = |runs: &[Range<usize>]| {
-            runs.iter().map(|run| run.start * size..run.end * size).collect()
-        };
-        owned.iter().chain(ghosts).all(|run| run.len() * size >= SHORTEST_RUN_BYTES)
-            && channel.allow_in_place(HEADER, bytes(owned), bytes(ghosts))
-    }
-}
 
 /// The channel of a route.
 #[derive(Debug)]
@@ -158,16 +102,21 @@ impl Mover {
     pub fn exchange<E, F: FieldsMut<E> + ?Sized>(
         &mut self,
         site: Site,
-        extent: Extent<'_>,
+        extents: &impl Extents,
         fields: &mut F,
         local: impl FnOnce(&mut F) -> Result<()>,
     ) -> Result<()> {
-        self.send(site, Direction::Forward, true, &mut |pack| fields.read(extent, pack))?;
+        self.send(site, Direction::Forward, true, &mut |pack| {
+            fields.read(&mut Cursor::new(extents), pack)
+        })?;
         local(fields)?;
         if self.any_in_place {
-            fields.write(extent, &mut InPlace { site, ends: &self.ends.work() })?;
+            fields
+                .write(&mut Cursor::new(extents), &mut InPlace { site, ends: &self.ends.work() })?;
         }
-        self.receive(site, Direction::Forward, true, &mut |unpack| fields.write(extent, unpack))
+        self.receive(site, Direction::Forward, true, &mut |unpack| {
+            fields.write(&mut Cursor::new(extents), unpack)
+        })
     }
 
     /// Begins a round by copying out all that it sends.
@@ -176,10 +125,10 @@ impl Mover {
         &mut self,
         site: Site,
         direction: Direction,
-        extent: Extent<'_>,
+        extents: &impl Extents,
         fields: &(impl Fields<E> + ?Sized),
     ) -> Result<()> {
-        self.send(site, direction, false, &mut |pack| fields.read(extent, pack))
+        self.send(site, direction, false, &mut |pack| fields.read(&mut Cursor::new(extents), pack))
     }
 
     /// Whether the round would end without waiting.
@@ -200,10 +149,12 @@ impl Mover {
     pub fn finish<E>(
         &mut self,
         site: Site,
-        extent: Extent<'_>,
+        extents: &impl Extents,
         fields: &mut (impl FieldsMut<E> + ?Sized),
     ) -> Result<()> {
-        self.receive(site, Direction::Forward, false, &mut |unpack| fields.write(extent, unpack))
+        self.receive(site, Direction::Forward, false, &mut |unpack| {
+            fields.write(&mut Cursor::new(extents), unpack)
+        })
     }
 
     /// Ends a reverse round that was started, and combines the peers' messages in order of rank.
@@ -211,11 +162,13 @@ impl Mover {
     pub fn combine<E, O>(
         &mut self,
         site: Site,
-        extent: Extent<'_>,
+        extents: &impl Extents,
         fields: &mut (impl FieldsCombine<E, O> + ?Sized),
         op: &O,
     ) -> Result<()> {
-        self.receive(site, Direction::Reverse, false, &mut |it| fields.combine(extent, op, it))
+        self.receive(site, Direction::Reverse, false, &mut |it| {
+            fields.combine(&mut Cursor::new(extents), op, it)
+        })
     }
 
     /// Begins a round. If it is `lending`, the routes that work in place are left to the caller.
@@ -232,11 +185,11 @@ impl Mover {
             if lending && end.in_place {
                 continue;
             }
-            let (part, len) = route.outgoing(direction);
+            let (parts, len) = route.outgoing(direction);
             let mut packed = Ok(());
             let sent = end.channel.send(site, |buffer| {
                 let (header, message) = buffer[..HEADER + len].split_at_mut(HEADER);
-                packed = pack(&mut Pack { part, message });
+                packed = pack(&mut Pack { parts, message });
                 // Last, since a peer in shared memory polls the cache line that holds it.
                 header.copy_from_slice(&direction.header());
                 HEADER + len
@@ -256,14 +209,14 @@ impl Mover {
         unpack: &mut dyn FnMut(&mut Unpack<'_>) -> Result<()>,
     ) -> Result<()> {
         let (forward, mut outcome) = (direction == Direction::Forward, Ok(()));
-        self.wait(site, !forward, |Route { peer, link, .. }, in_place, bytes| {
+        self.wait(site, !forward, |Route { peer, owned, ghosts, .. }, in_place, bytes| {
             if outcome.is_err() {
             } else if bytes[0] != direction as u8 {
                 outcome =
                     Err(self.names.mismatch([(self.rank, direction as u8), (*peer, bytes[0])]));
             } else if !(lending && in_place) {
-                let part = if forward { &link.ghosts } else { &link.owned };
-                outcome = unpack(&mut Unpack { part, message: &bytes[HEADER..] });
+                let parts = if forward { ghosts } else { owned };
+                outcome = unpack(&mut Unpack { parts, message: &bytes[HEADER..] });
             }
         })?;
         outcome

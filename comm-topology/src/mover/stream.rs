@@ -2,6 +2,8 @@
 //!
 //! The traffic with a peer is cut into pieces, and the two swap one message for each.
 
+use std::slice::from_ref;
+
 use comm_collectives::Collectives;
 use comm_collectives::op::Max;
 use comm_core::internal::channel::{Channel, Flow};
@@ -114,7 +116,7 @@ impl Lane {
         self.sent += usize::from(self.channel.try_send(|buffer| {
             let len = HEADER + part.cells * size_of::<T>();
             let (header, message) = buffer[..len].split_at_mut(HEADER);
-            Pack { part, message }.field(from);
+            Pack { parts: from_ref(part), message }.field(from);
             header.copy_from_slice(&direction.header());
             len
         })?);
@@ -140,7 +142,7 @@ impl Lane {
                 return Err(NAMES.mismatch([(rank, direction as u8), (peer, bytes[0])]));
             }
             self.received += 1;
-            Unpack { part, message: &bytes[HEADER..] }.field(to)
+            Unpack { parts: from_ref(part), message: &bytes[HEADER..] }.field(to)
         })
     }
 }

@@ -56,24 +56,38 @@ fn runs(part: &Part) -> Vec<Range<usize>> {
     singles.chain(placed.into_iter().map(|(_, cells)| cells)).collect()
 }
 
+fn pack(sums: &dyn PackedCells, cells: Range<usize>, negated: &[bool], out: &mut Vec<u8>) {
+    if negated.is_empty() {
+        return sums.pack(cells, out);
+    }
+    let mut next = cells.start;
+    for alike in negated[cells].chunk_by(|a, b| a == b) {
+        let cells = next..next + alike.len();
+        next = cells.end;
+        if alike[0] { sums.pack_negated(cells, out) } else { sums.pack(cells, out) }
+    }
+}
+
 impl Mover {
     /// Adds the ghosts of `sums` to their owners: those of the peers, and this rank's `own` copies.
+    /// `negated` is empty, or says for each cell whether it is subtracted instead.
     pub fn reverse_sums(
         &mut self,
         site: Site,
         extent: Extent<'_>,
         sums: &mut dyn PackedCells,
         own: &[Block],
+        negated: &[bool],
     ) -> Result<()> {
         extent.check(sums.cell_count()).map_err(|cause| site.locate(cause))?;
         self.settle(site)?;
         for (route, end) in self.routes.iter().zip(self.ends.begin().iter_mut()) {
             let Packets { outgoing, sent, incoming, due, order } = &mut end.sums;
-            let parts = [&route.link.ghosts, &route.link.owned];
+            let parts = [&route.ghosts[0], &route.owned[0]];
             let [ghosts, _] = order.get_or_insert_with(|| parts.map(runs));
             outgoing.clear();
             incoming.clear();
-            ghosts.iter().for_each(|cells| sums.pack(cells.clone(), outgoing));
+            ghosts.iter().for_each(|cells| pack(sums, cells.clone(), negated, outgoing));
             (*sent, *due) = (0, true);
         }
 
@@ -101,7 +115,7 @@ impl Mover {
         outcome?;
 
         self.own_sums.clear();
-        for_each_run(own, |_, ghosts| sums.pack(ghosts.range(), &mut self.own_sums));
+        for_each_run(own, |_, ghosts| pack(sums, ghosts.range(), negated, &mut self.own_sums));
         let (mut bytes, mut added) = (&self.own_sums[..], Ok(()));
         for_each_run(own, |owned, _| {
             if added.is_ok() {

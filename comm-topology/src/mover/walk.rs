@@ -8,8 +8,8 @@ const ONCE: Loop = Loop { count: 1, from: 0, to: 0 };
 
 /// Adjacent cells of an array. They are reached through a window that holds both ends of their row, so
 /// the two ends share one bounds check.
-#[derive(Clone, Copy)]
-pub(crate) struct Run {
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
     window: usize,
     /// How far apart the row's ends are.
     gap: usize,
@@ -20,7 +20,7 @@ pub(crate) struct Run {
 
 impl Run {
     #[inline(always)]
-    pub(crate) fn range(self) -> Range<usize> {
+    pub fn range(self) -> Range<usize> {
         self.window + self.skip..self.window + self.skip + self.len
     }
 
@@ -30,7 +30,7 @@ impl Run {
     }
 
     #[inline(always)]
-    pub(crate) fn of_mut<T>(self, array: &mut [T]) -> &mut [T] {
+    pub fn of_mut<T>(self, array: &mut [T]) -> &mut [T] {
         &mut array[self.window..][..self.gap + self.len][self.skip..][..self.len]
     }
 }
@@ -41,7 +41,7 @@ impl Run {
 /// is a constant. Mark `visit` `#[inline(always)]`, so that its copy is a move and not a call of
 /// `memcpy`, and `move`, so that its slices stay in registers.
 #[inline]
-pub(crate) fn for_each_run(blocks: &[Block], mut visit: impl FnMut(Run, Run)) {
+pub fn for_each_run(blocks: &[Block], mut visit: impl FnMut(Run, Run)) {
     blocks.iter().for_each(|block| walk(block, &mut visit));
 }
 

@@ -1,0 +1,65 @@
+//! The regions of one field's padded array.
+
+use comm_topology::internal::Frame;
+use comm_topology::{Decomposition, Layout};
+
+use crate::{Region, Side};
+
+/// One [field](crate::Halo::field) of a plan: the layout of its padded array, and its regions.
+///
+/// A plan whose fields have one layout has these methods itself.
+#[derive(Clone, Debug)]
+pub struct HaloField<const D: usize> {
+    pub(crate) tiles: Decomposition<D>,
+    pub(crate) frame: Frame<D>,
+    /// The greatest widths of any field in the plan.
+    pub(crate) reach: [(usize, usize); D],
+}
+
+impl<const D: usize> HaloField<D> {
+    /// The decomposition that the field was described on.
+    pub fn decomposition(&self) -> &Decomposition<D> {
+        &self.tiles
+    }
+
+    /// The whole padded array: this rank's tile and all the padding around it.
+    pub fn padded(&self) -> Region<D> {
+        Region::whole(self.frame)
+    }
+
+    /// This rank's tile.
+    pub fn owned(&self) -> Region<D> {
+        self.padded().shrunk(self.frame.widths)
+    }
+
+    /// This rank's padding beyond one end of the global array, for boundary values that you write.
+    /// On most ranks there is none.
+    ///
+    /// # Panics
+    /// If `axis` is not below `D`.
+    pub fn beyond(&self, axis: usize, side: Side) -> Region<D> {
+        let mut ranges = self.padded().ranges();
+        match side {
+            Side::Low => ranges[axis].end = 0,
+            Side::High => ranges[axis].start = self.tiles.shape()[axis] as isize,
+        }
+        self.padded().within(ranges)
+    }
+
+    /// The owned cells from which a stencil as wide as the plan's widest field stays in the tile.
+    pub fn core(&self) -> Region<D> {
+        self.owned().shrunk(self.reach)
+    }
+
+    /// The owned cells outside the [`core`](Self::core), as at most `2 * D` disjoint regions.
+    pub fn rim(&self) -> impl Iterator<Item = Region<D>> + Clone + use<D> {
+        self.owned().around(self.core())
+    }
+}
+
+/// The layout of the field's padded arrays.
+impl<const D: usize> From<&HaloField<D>> for Layout<D> {
+    fn from(field: &HaloField<D>) -> Self {
+        Self::from(&field.tiles).padded(field.frame.widths).star(field.frame.star)
+    }
+}
