@@ -3,6 +3,7 @@
 mod assembly;
 mod cartesian;
 mod decomposition;
+mod derived;
 mod ghosts;
 mod graph;
 mod grid;
