@@ -10,5 +10,5 @@ macro_rules! pages {
 #[doc = include_str!("../../README.md")]
 mod readme {}
 
-pages!(cluster, collectives, devices, guarantees, halos, migrating, performance);
-pages!(reproducibility, testing, topology);
+pages!(cluster, collectives, devices, grids, guarantees, halos, migrating);
+pages!(mistakes, performance, reproducibility, testing, topology);

@@ -4,6 +4,7 @@ mod bins;
 mod collectives;
 mod deposit;
 mod device;
+mod features;
 mod ghosts;
 mod growth;
 mod halo;
@@ -24,6 +25,7 @@ pub fn all() -> Suite {
     messages::register(&mut suite);
     device::register(&mut suite);
     halo::register(&mut suite);
+    features::register(&mut suite);
     ghosts::register(&mut suite);
     redistribute::register(&mut suite);
     poisson::register(&mut suite);

@@ -55,7 +55,7 @@ fn check<const D: usize>(world: &Communicator, case: &Case<D>, number: usize) {
         for row in bare.rows() {
             let written = faces.array.shifted_mut(row, shift).to_vec();
             let [low, high] = faces.array.stencil(row, [[0; D], shift]);
-            assert_eq!((low, high), (faces.array.row(row), &written[..]));
+            assert_eq!((low, high), (faces.array.shifted(row, [0; D]), &written[..]));
             faces.has(row, &|i| low[i], &|_, at| at);
             faces.has(row, &|i| high[i], &|axis, at| at + shift[axis]);
         }

@@ -15,7 +15,7 @@ use crate::{Field, FieldMut, Layout, Region, Tiling};
 /// agree. It holds no communicator, so threads can share it.
 ///
 /// Cells go by their global index. A kernel takes a [`Row`](crate::Row) of any related grid and asks each
-/// array for the [matching cells](Self::row):
+/// array for the [same](Self::row) or the [shifted](Self::shifted) cells:
 ///
 /// ```
 /// use comm_topology::{Array, Decomposition, Wrap::Bounded};
@@ -25,7 +25,7 @@ use crate::{Field, FieldMut, Layout, Region, Tiling};
 /// let (mut density, mut flow) = (Array::new(&cells, 0.0)?, Array::new(&cells.staggered([1])?, 2.0)?);
 /// density.fill_with(|[y, x]| (y + x) as f64);
 /// for row in density.owned().rows() {
-///     let (density, west) = (density.row(row), flow.row_mut(row));
+///     let (density, west) = (density.row(row), flow.shifted_mut(row, [0, 0]));
 ///     for i in 0..row.len() {
 ///         west[i] *= density[i];
 ///     }

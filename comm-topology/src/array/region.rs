@@ -100,6 +100,7 @@ impl<const D: usize> Region<D> {
     ///
     /// In a `[y][x][3]` array with ghosts in `y` and `x`, a row is then all the `3 * x` cells at one `y`,
     /// where it was three. Shifts keep their meaning, but cannot be along an axis that was merged in.
+    /// Among [`Array`](crate::Array)s that differ in padding, merge a region of the most padded.
     #[must_use]
     #[inline]
     pub fn merged(self) -> Self {
