@@ -1,0 +1,11 @@
+//! Arrays, lists and values that are saved as one unit.
+
+mod folder;
+mod manifest;
+mod restore;
+mod save;
+mod value;
+mod xdmf;
+
+pub use restore::Checkpoint;
+pub use save::Save;

@@ -1,0 +1,182 @@
+//! Reading a checkpoint.
+
+use std::path::{Path, PathBuf};
+
+use comm_collectives::Collectives;
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::progress::Site;
+use comm_core::{Communicator, Error, ErrorKind, Result};
+use comm_topology::FieldMut;
+use serde::de::DeserializeOwned;
+
+use super::manifest::{MANIFEST, Manifest, Stored};
+use super::{folder, value};
+use crate::disk::{Attempt, fault};
+use crate::npy::{Header, Input, about, array_call};
+use crate::{Distribution, Storable};
+
+/// What the last committed [`Save`](crate::Save) into a folder holds, to be read on any number of ranks.
+///
+/// Read what you need before the next save into that folder commits, which deletes these files.
+#[derive(Clone, Debug)]
+pub struct Checkpoint {
+    comm: Communicator,
+    path: PathBuf,
+    manifest: Manifest,
+}
+
+impl Checkpoint {
+    /// Opens the checkpoint in the folder at `path`. Collective.
+    ///
+    /// # Errors
+    /// On every rank: if there is none, a rank cannot see it, or its manifest is unreadable, damaged or of
+    /// a newer version.
+    #[track_caller]
+    pub fn open(communicator: &Communicator, path: impl AsRef<Path>) -> Result<Self> {
+        let (path, site) = (path.as_ref(), Site::here("Checkpoint::open"));
+        let absent = || {
+            let cause = if path.exists() { "it has no checkpoint.json" } else { "no such folder" };
+            fault(ErrorKind::Io, path, format_args!("there is no checkpoint: {cause}"))
+        };
+        let found = Self::look(communicator, site, path)?;
+        agree(communicator, &Call::new(site), found.ok_or_else(absent))
+    }
+
+    /// Like [`open`](Self::open), but gives `None` if no save into the folder has been committed, so that
+    /// a run can start afresh. Collective.
+    ///
+    /// # Errors
+    /// As for [`open`](Self::open): a damaged checkpoint is never taken for none.
+    #[track_caller]
+    pub fn find(communicator: &Communicator, path: impl AsRef<Path>) -> Result<Option<Self>> {
+        Self::look(communicator, Site::here("Checkpoint::find"), path.as_ref())
+    }
+
+    fn look(comm: &Communicator, site: Site, path: &Path) -> Result<Option<Self>> {
+        let (shown, _span) = (path.to_string_lossy(), site.enter(0));
+        let (call, file) = (Call::new(site).text("path", &shown), path.join(MANIFEST));
+        let text = agree(comm, &call, folder::read(&file))?;
+        let ours = text.as_deref().map_or(u64::MAX, |text| crc32fast::hash(text).into());
+        let roots = comm.broadcast(0, &ours)?;
+        let manifest = if ours == roots {
+            about(&file, text.map(|text| Manifest::decode(&text).map_err(Error::from)).transpose())
+        } else {
+            let seen = match (ours, roots) {
+                (u64::MAX, _) => "rank 0 sees this file, but another does not",
+                (_, u64::MAX) => "rank 0 does not see this file, but another does",
+                _ => "the ranks see different files",
+            };
+            let advice = "the path must be on a file system that all ranks share";
+            Err(fault(ErrorKind::Io, &file, format_args!("{seen}: {advice}")))
+        };
+        let (manifest, path) = (agree(comm, &call, manifest)?, path.to_owned());
+        Ok(manifest.map(|manifest| Self { comm: comm.clone(), path, manifest }))
+    }
+
+    /// The names of the arrays and lists, and then of the values. Not collective.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.manifest.arrays.keys().chain(self.manifest.values.keys()).map(String::as_str)
+    }
+
+    /// A small value. Not collective.
+    ///
+    /// # Errors
+    /// If there is no value of that name, or it cannot be decoded as a `T`.
+    pub fn value<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        let stored = self.manifest.values.get(name).ok_or_else(|| self.lacks("value", name))?;
+        about(&self.path, value::decode(name, stored))
+    }
+
+    /// The shape and type of an array or a list, to decompose it by. Collective.
+    ///
+    /// # Errors
+    /// On every rank: if there is none of that name, and as for [`npy::header`](crate::npy::header).
+    #[track_caller]
+    pub fn header(&self, name: &str) -> Result<Header> {
+        let site = Site::here("Checkpoint::header");
+        let (call, _span) = (Call::new(site).text("name", name), site.enter(0));
+        let (stored, path) = agree(&self.comm, &call, self.stored(name))?;
+        Ok(self.input(&call, stored, &path)?.header)
+    }
+
+    /// Fills this rank's part of an array, and verifies the whole array's checksum. Padding is left alone.
+    /// Collective.
+    ///
+    /// # Errors
+    /// On every rank: if there is no array or list of that name, `distribution` is on other ranks, and as for
+    /// [`npy::read`](crate::npy::read). A wrong checksum is found last, and leaves the damaged values in
+    /// `array`.
+    #[track_caller]
+    pub fn array<T: Storable>(
+        &self,
+        name: &str,
+        distribution: impl Into<Distribution>,
+        array: &mut (impl FieldMut<T> + ?Sized),
+    ) -> Result<()> {
+        let (cells, site) = (distribution.into(), Site::here("Checkpoint::array"));
+        let (call, _span) = (array_call::<T>(site, name, &cells), site.enter(0));
+        let array =
+            cells.check_ranks(&self.comm).and_then(|()| cells.checked(|it| array.cells_mut(it)));
+        let ready = self.stored(name).and_then(|found| Ok((about(&found.1, array)?, found)));
+        let (array, (stored, path)) = agree(&self.comm, &call, ready)?;
+        self.input(&call, stored, &path)?.read_over(&cells, array)
+    }
+
+    /// This rank's part of a list, whose checksum is verified. Collective.
+    ///
+    /// On as many ranks as saved it, each gets its own part back. On another number, the parts are joined in
+    /// the order of their ranks and cut evenly, the first ranks taking one more where there is a remainder.
+    /// Send particles on to their owners after that.
+    ///
+    /// # Errors
+    /// On every rank: if there is no list of that name, its file is missing or damaged, it was saved from a
+    /// type with other fields, or there is no memory for it.
+    #[track_caller]
+    pub fn list<T: Storable>(&self, name: &str) -> Result<Vec<T>> {
+        let (comm, site) = (&self.comm, Site::here("Checkpoint::list"));
+        let (call, _span) = (Call::new(site).text("name", name).element::<T>(), site.enter(0));
+        let found = self.stored(name).ok().and_then(|it| Some((it.0.counts.clone()?, it)));
+        let (mut counts, (stored, path)) =
+            agree(comm, &call, found.ok_or_else(|| self.lacks("list", name)))?;
+        let (total, ranks) = (stored.shape[0], comm.size());
+        if counts.len() != ranks {
+            counts =
+                (0..ranks).map(|rank| total / ranks + usize::from(rank < total % ranks)).collect();
+        }
+        let cells = Distribution::of_lists(comm, &counts);
+        self.input(&call, stored, &path)?.read_new(&cells, counts[comm.rank()])
+    }
+
+    fn stored(&self, name: &str) -> Result<(&Stored, PathBuf)> {
+        let stored = self.manifest.arrays.get(name).ok_or_else(|| self.lacks("array", name))?;
+        Ok((stored, self.path.join(&self.manifest.folder).join(&stored.file)))
+    }
+
+    fn input<'a>(
+        &'a self,
+        call: &'a Call<'a>,
+        stored: &Stored,
+        path: &'a Path,
+    ) -> Result<Input<'a>> {
+        let folder = self.path.join(&self.manifest.folder);
+        agree(&self.comm, call, folder.metadata().to("find it, as after a later save", &folder))?;
+        let mut input = Input::open(&self.comm, call, path)?;
+        let (found, saved) = (input.header.shape(), &stored.shape);
+        if found != saved {
+            let cause =
+                format!("it is damaged: it has the shape {found:?}, but had {saved:?} when saved");
+            return Err(fault(ErrorKind::InvalidData, path, cause));
+        }
+        input.crc32 = Some(stored.crc32);
+        Ok(input)
+    }
+
+    fn lacks(&self, kind: &str, name: &str) -> Error {
+        let Manifest { arrays, values, .. } = &self.manifest;
+        let (lists, arrays): (Vec<_>, Vec<_>) =
+            arrays.keys().partition(|it| arrays[*it].counts.is_some());
+        let held = format!("arrays {arrays:?}, lists {lists:?} and values {:?}", values.keys());
+        let cause = format!("the checkpoint has no {kind} {name:?}; it has the {held}");
+        fault(ErrorKind::InvalidArgument, &self.path, cause)
+    }
+}

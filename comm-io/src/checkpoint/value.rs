@@ -1,0 +1,41 @@
+//! A checkpoint's small values, as MessagePack, which keeps a float's bits where JSON would not. No MPI.
+
+use std::any::type_name;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use comm_core::internal::error;
+use comm_core::{ErrorKind, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::manifest::Value;
+
+const LARGEST: usize = 1 << 20;
+const LARGEST_PREVIEWED: usize = 256;
+
+pub(super) fn encode<T: Serialize + ?Sized>(value: &T) -> Result<Value> {
+    // With the names of its fields, a struct can still be read when it has gained an optional one.
+    let msgpack = rmp_serde::to_vec_named(value)
+        .map_err(|cause| error(ErrorKind::InvalidArgument, format!("cannot encode it: {cause}")))?;
+    let len = msgpack.len();
+    if len > LARGEST {
+        let message =
+            format!("it takes {len} bytes, and the limit is {LARGEST}; save it as a list");
+        return Err(error(ErrorKind::Limit, message));
+    }
+    let preview = (len <= LARGEST_PREVIEWED).then(|| serde_json::to_string(value).ok()).flatten();
+    Ok(Value { msgpack, preview })
+}
+
+pub(super) fn decode<T: DeserializeOwned>(name: &str, value: &Value) -> Result<T> {
+    rmp_serde::from_slice(&value.msgpack).map_err(|cause| {
+        error(ErrorKind::InvalidData, format!("{name:?} is no {}: {cause}", type_name::<T>()))
+    })
+}
+
+/// What the ranks compare. It ignores the order of the bytes, since each lists a `HashMap` in its own.
+pub(super) fn digest(value: &Value) -> usize {
+    let mut counts = [0_u32; 256];
+    value.msgpack.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(counts) as usize
+}

@@ -1,0 +1,96 @@
+//! Turns a rank's indices into runs, and checks that the ranks' runs cover 0 to N once.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use comm_collectives::Collectives;
+use comm_collectives::op::Sum;
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::channel::sparse_exchange;
+use comm_core::internal::error;
+use comm_core::internal::memory::try_push;
+use comm_core::{Communicator, Error, ErrorKind, Result};
+use comm_topology::internal::LIMIT;
+
+use crate::staging::Run;
+
+/// The runs of a list of `(first index, length)`, by ascending index.
+pub(super) fn runs(ranges: impl Iterator<Item = (u64, u64)>) -> Result<Vec<Run>> {
+    let (mut runs, mut memory) = (Vec::<Run>::new(), 0);
+    for (first, len) in ranges.filter(|&(_, len)| len > 0) {
+        let (file, len) = (first as usize, len as usize);
+        if file.max(memory).saturating_add(len) > LIMIT {
+            return Err(too_many(format_args!("{len} indices from {file} on")));
+        }
+        match runs.last_mut() {
+            Some(last) if last.file + last.len == file => last.len += len,
+            _ => try_push(&mut runs, Run { file, memory, len })?,
+        }
+        memory += len;
+    }
+    runs.sort_unstable_by_key(|run| run.file);
+    Ok(runs)
+}
+
+fn too_many(what: std::fmt::Arguments<'_>) -> Error {
+    error(ErrorKind::Limit, format!("{what} pass the limit of {LIMIT} cells"))
+}
+
+/// Returns N, and a digest of who owns what. Each rank checks an even part of 0 to N, so that none
+/// sees all the runs. Collective, after an agreement.
+pub(super) fn check(
+    comm: &Communicator,
+    call: &Call<'_>,
+    runs: &[Run],
+    len: usize,
+) -> Result<(usize, u64)> {
+    let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one((comm.rank(), runs));
+    let [total, digest] = comm.all_reduce(&[len as u128, digest.into()], Sum)?;
+    if total > LIMIT as u128 {
+        return Err(too_many(format_args!("{total} indices")));
+    }
+    let total = total as usize;
+    let part = total.div_ceil(comm.size()).max(1);
+
+    // An index beyond N leaves a gap or a double below it, which is the more telling fault.
+    let mut letters = BTreeMap::<usize, Vec<[usize; 2]>>::new();
+    for run in runs.iter().filter(|run| run.file < total) {
+        let end = total.min(run.file + run.len);
+        for checker in run.file / part..end.div_ceil(part) {
+            let piece = [run.file.max(checker * part), end.min((checker + 1) * part)];
+            letters.entry(checker).or_default().push(piece);
+        }
+    }
+    let letters: Vec<_> = letters.iter().map(|(&to, pieces)| (to, &pieces[..])).collect();
+    let arrived = sparse_exchange(comm, call, &letters)?.into_iter();
+    let claims = arrived.flat_map(|(rank, pieces)| pieces.into_iter().map(move |it| (it, rank)));
+    let [start, end] = [0, 1].map(|n| total.min((comm.rank() + n) * part));
+    agree(comm, call, covered(claims.collect(), start, end, total))?;
+    Ok((total, digest as u64))
+}
+
+fn covered(
+    mut claims: Vec<([usize; 2], usize)>,
+    start: usize,
+    end: usize,
+    total: usize,
+) -> Result<()> {
+    claims.sort_unstable();
+    let (mut next, mut previous) = (start, 0);
+    for ([first, after], rank) in claims.into_iter().chain([([end, end], 0)]) {
+        let message = if first > next {
+            format!(
+                "the ranks own {total} indices, so they must be 0..{total}, but none owns {next}"
+            )
+        } else if first < next && rank == previous {
+            format!("index {first} is owned twice by rank {rank}")
+        } else if first < next {
+            format!("index {first} is owned by both rank {previous} and rank {rank}")
+        } else {
+            (next, previous) = (after, rank);
+            continue;
+        };
+        return Err(error(ErrorKind::InvalidArgument, message));
+    }
+    Ok(())
+}

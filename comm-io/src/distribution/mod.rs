@@ -1,0 +1,210 @@
+//! Which cells of a global array each rank holds, and where in its memory.
+
+mod indices;
+
+use std::fmt;
+use std::ops::Range;
+use std::rc::Rc;
+
+use comm_core::internal::agreement::{Call, agree, same_ranks};
+use comm_core::internal::error;
+use comm_core::internal::progress::Site;
+use comm_core::{Communicator, ErrorKind, Result};
+use comm_halo::Halo;
+use comm_topology::internal::{Extent, Frame};
+use comm_topology::{Decomposition, Layout};
+
+use crate::staging::{Brick, Run, Share};
+
+/// Which cells of a global array each rank holds: a tile, or those at some indices.
+///
+/// A `&Decomposition` converts into that of bare tiles, a `&Halo` into that of its padded arrays, and a
+/// [`Layout`] into its own. Cloning is cheap.
+///
+/// ```
+/// use comm_io::{Distribution, npy};
+///
+/// # fn main() -> std::process::ExitCode { comm_io::run(|world| {
+/// # let scratch = tempfile::tempdir()?;
+/// # std::env::set_current_dir(&scratch)?;
+/// let mine: Vec<u64> = (world.rank() as u64..1000).step_by(world.size()).collect();
+/// let nodes = Distribution::by_index(world, mine.iter().copied())?;
+/// let positions: Vec<_> = mine.iter().map(|&node| [node as f64, 0.0]).collect();
+/// npy::write("positions.npy", &nodes, &positions)?;
+/// assert_eq!(npy::header(world, "positions.npy")?.shape(), [1000, 2]);
+/// # Ok(()) }) }
+/// ```
+#[derive(Clone)]
+pub struct Distribution {
+    pub(crate) comm: Communicator,
+    pub(crate) shape: Vec<usize>,
+    /// What the ranks compare.
+    pub(crate) description: String,
+    /// A bad layout is reported by the call that uses it, which can tell the other ranks.
+    held: Result<Held>,
+}
+
+#[derive(Clone)]
+enum Held {
+    /// The brick's strides count cells.
+    Tile(Brick, Rc<dyn AnyFrame>),
+    /// The runs ascend in the global array, and have `len` cells in all.
+    Indices { runs: Rc<Vec<Run>>, len: usize },
+}
+
+trait AnyFrame {
+    fn extent(&self) -> Extent<'_>;
+}
+
+impl<const D: usize> AnyFrame for Frame<D> {
+    fn extent(&self) -> Extent<'_> {
+        Frame::extent(self)
+    }
+}
+
+impl Distribution {
+    /// That of an array of N cells, of which this rank holds those at `indices`, in that order. The ranks
+    /// together have each of 0 to N − 1 once. Collective.
+    ///
+    /// It keeps 24 bytes for each run of consecutive indices.
+    ///
+    /// # Errors
+    /// On every rank, if an index is missing or is owned twice.
+    #[track_caller]
+    pub fn by_index(
+        communicator: &Communicator,
+        indices: impl IntoIterator<Item = u64>,
+    ) -> Result<Self> {
+        let ranges = indices.into_iter().map(|index| (index, 1));
+        Self::of_runs(communicator, Site::here("Distribution::by_index"), indices::runs(ranges))
+    }
+
+    /// Like [`by_index`](Self::by_index), for the indices in `ranges`. Collective.
+    ///
+    /// # Errors
+    /// As for [`by_index`](Self::by_index).
+    #[track_caller]
+    pub fn by_ranges(
+        communicator: &Communicator,
+        ranges: impl IntoIterator<Item = Range<u64>>,
+    ) -> Result<Self> {
+        let ranges = ranges.into_iter().map(|it| (it.start, it.end.saturating_sub(it.start)));
+        Self::of_runs(communicator, Site::here("Distribution::by_ranges"), indices::runs(ranges))
+    }
+
+    fn of_runs(comm: &Communicator, site: Site, runs: Result<Vec<Run>>) -> Result<Self> {
+        let (call, _span) = (Call::new(site), site.enter(0));
+        let runs = agree(comm, &call, runs)?;
+        let len = runs.iter().map(|run| run.len).sum();
+        let (total, digest) = indices::check(comm, &call, &runs, len)?;
+        Ok(Self {
+            comm: comm.clone(),
+            shape: vec![total],
+            description: format!("{total} indices, owners {digest:016x}"),
+            held: Ok(Held::Indices { runs: Rc::new(runs), len }),
+        })
+    }
+
+    /// That of lists of `counts` cells, one after another in the order of the ranks.
+    pub(crate) fn of_lists(comm: &Communicator, counts: &[usize]) -> Self {
+        let (file, len) = (counts[..comm.rank()].iter().sum(), counts[comm.rank()]);
+        let runs = Rc::new(vec![Run { file, memory: 0, len }]);
+        Self {
+            comm: comm.clone(),
+            shape: vec![counts.iter().sum()],
+            description: "lists".to_owned(),
+            held: Ok(Held::Indices { runs, len }),
+        }
+    }
+
+    /// The same indices, taken to count the cells of an array of `shape` in row-major order. Not
+    /// collective.
+    ///
+    /// # Errors
+    /// If that array has another number of cells, or this is a distribution of tiles.
+    pub fn with_shape(self, shape: &[usize]) -> Result<Self> {
+        let ours: usize = self.shape.iter().product();
+        let message = if !matches!(self.held, Ok(Held::Indices { .. })) {
+            format!("tiles of {:?} cannot take another shape; only indices can", self.shape)
+        } else if shape.iter().fold(1, |cells: usize, &n| cells.saturating_mul(n)) != ours {
+            format!("the ranks own {ours} indices, which do not fill the shape {shape:?}")
+        } else {
+            let description = format!("{}, as {shape:?}", self.description);
+            return Ok(Self { shape: shape.to_vec(), description, ..self });
+        };
+        Err(error(ErrorKind::InvalidArgument, message))
+    }
+
+    /// Gives `view` what this rank's array must look like.
+    pub(crate) fn checked<R>(&self, view: impl FnOnce(Extent<'_>) -> Result<R>) -> Result<R> {
+        match self.held.as_ref().map_err(Clone::clone)? {
+            Held::Tile(_, frame) => view(frame.extent()),
+            Held::Indices { len, .. } => view(Extent::plain(&[*len], *len)),
+        }
+    }
+
+    /// Refuses a distribution over other ranks than those of `comm`.
+    pub(crate) fn check_ranks(&self, comm: &Communicator) -> Result<()> {
+        if same_ranks(&self.comm, comm) {
+            return Ok(());
+        }
+        let (ours, theirs) = (self.comm.size(), comm.size());
+        let message = format!(
+            "the array's {ours} ranks must be the checkpoint's {theirs}, in the same order"
+        );
+        Err(error(ErrorKind::InvalidArgument, message))
+    }
+
+    /// This rank's bytes in a file of items of `item` bytes, whose `shape` starts with ours.
+    pub(crate) fn share(&self, shape: &[usize], item: usize, fortran: bool) -> Result<Share> {
+        let inner = &shape[self.shape.len()..];
+        match self.held.as_ref().map_err(Clone::clone)? {
+            Held::Tile(tile, _) => Ok(Share::of_bricks([tile.clone()], inner, item, fortran)),
+            Held::Indices { runs, .. } => Share::of_runs(runs, &self.shape, inner, item, fortran),
+        }
+    }
+}
+
+impl<const D: usize> From<&Layout<D>> for Distribution {
+    fn from(layout: &Layout<D>) -> Self {
+        let tiles = layout.tiles();
+        let held = layout.frame().map(|frame| {
+            let mut strides = [0; D];
+            frame.axes.iter().zip(frame.strides).for_each(|(&axis, stride)| strides[axis] = stride);
+            let first = frame.offset(frame.widths.map(|(low, _)| low));
+            Held::Tile(Brick::new(&tiles.shape(), &tiles.tile(), &strides, first), Rc::new(frame))
+        });
+        let (comm, shape) = (tiles.communicator().clone(), tiles.shape().to_vec());
+        Self { comm, shape, description: tiles.describe(), held }
+    }
+}
+
+impl<const D: usize> From<Layout<D>> for Distribution {
+    fn from(layout: Layout<D>) -> Self {
+        Self::from(&layout)
+    }
+}
+
+impl<const D: usize> From<&Decomposition<D>> for Distribution {
+    fn from(tiles: &Decomposition<D>) -> Self {
+        Layout::from(tiles).into()
+    }
+}
+
+impl<E, const D: usize> From<&Halo<E, D>> for Distribution {
+    fn from(halo: &Halo<E, D>) -> Self {
+        Layout::from(halo).into()
+    }
+}
+
+impl From<&Self> for Distribution {
+    fn from(distribution: &Self) -> Self {
+        distribution.clone()
+    }
+}
+
+impl fmt::Debug for Distribution {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Distribution({})", self.description)
+    }
+}

@@ -1,0 +1,125 @@
+//! Distributed arrays as NumPy's `.npy` files.
+//!
+//! The file is the global array. Its bytes are the same from any number of ranks, and any
+//! [`Distribution`] of the same shape can read it.
+//!
+//! ```
+//! use comm_io::npy;
+//! use comm_topology::{Decomposition, Wrap::Bounded};
+//!
+//! # fn main() -> std::process::ExitCode { comm_io::run(|world| {
+//! # let scratch = tempfile::tempdir()?;
+//! # std::env::set_current_dir(&scratch)?;
+//! # npy::write("depth.npy", &Decomposition::balanced(world, [4, 5], [Bounded; 2])?, &[2_f32; 20])?;
+//! let shape: [usize; 2] = npy::header(world, "depth.npy")?.shape().try_into()?;
+//! let tiles = Decomposition::balanced(world, shape, [Bounded; 2])?;
+//! let mut depth = vec![0_f32; tiles.tile().iter().map(|range| range.len()).product()];
+//! npy::read("depth.npy", &tiles, &mut depth)?;
+//! # assert_eq!(depth, [2.0; 20]);
+//! # Ok(()) }) }
+//! ```
+
+mod header;
+mod input;
+mod output;
+mod parse;
+mod replace;
+
+use std::any::type_name;
+use std::path::Path;
+
+use comm_collectives::Collectives;
+use comm_collectives::op::BitXor;
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::progress::Site;
+use comm_core::{Communicator, Result};
+use comm_topology::{Field, FieldMut};
+use crc32fast::Hasher;
+
+pub use self::header::Header;
+pub(crate) use self::input::Input;
+pub(crate) use self::output::Output;
+use crate::disk::fault;
+use crate::{Distribution, Storable};
+
+/// Writes the global array of which `array` is this rank's part. Padding is left out. Collective.
+///
+/// The file is written under a temporary name, synced and then renamed, so an older one stays whole
+/// until the new one is. A symbolic link is followed.
+///
+/// # Errors
+/// On every rank: if `array` does not fit `distribution`, the ranks' arguments differ, a rank cannot see
+/// the folder, or the file cannot be written, as on a full disk.
+#[track_caller]
+pub fn write<T: Storable>(
+    path: impl AsRef<Path>,
+    distribution: impl Into<Distribution>,
+    array: &(impl Field<T> + ?Sized),
+) -> Result<()> {
+    let (path, cells, site) = (path.as_ref(), distribution.into(), Site::here("npy::write"));
+    let array = cells.checked(|extent| array.cells(extent)).map(bytemuck::cast_slice::<T, u8>);
+    let (shown, _span) =
+        (path.to_string_lossy(), site.enter(array.as_ref().map_or(0, |it| it.len())));
+    let call = array_call::<T>(site, &shown, &cells);
+    let ready = array.and_then(|array| Ok((array, Header::of(&cells.shape, T::dtype())?)));
+    let (array, header) = agree(&cells.comm, &call, about(path, ready))?;
+    replace::write(Output { comm: &cells.comm, call: &call, cells: &cells, header, array }, path)
+}
+
+/// Fills this rank's part of a global array from a file. Padding is left alone. Collective.
+///
+/// The file may have either byte order, and C or Fortran order. Its shape is that of `distribution`,
+/// followed by any axes of `T`. Numbers are never converted to another type.
+///
+/// # Errors
+/// On every rank: as for [`header`], and if the file has another shape or type, `array` does not fit
+/// `distribution`, or the ranks' arguments differ. These leave `array` unchanged. If the disk fails midway,
+/// or the file holds an invalid value such as a `bool` of 2, the owned cells are left with valid but
+/// meaningless values.
+#[track_caller]
+pub fn read<T: Storable>(
+    path: impl AsRef<Path>,
+    distribution: impl Into<Distribution>,
+    array: &mut (impl FieldMut<T> + ?Sized),
+) -> Result<()> {
+    let (path, cells, site) = (path.as_ref(), distribution.into(), Site::here("npy::read"));
+    let (shown, _span) = (path.to_string_lossy(), site.enter(0));
+    let call = array_call::<T>(site, &shown, &cells);
+    let array = cells.checked(|extent| array.cells_mut(extent));
+    let array = agree(&cells.comm, &call, about(path, array))?;
+    Input::open(&cells.comm, &call, path)?.read_over(&cells, array)
+}
+
+/// The shape and type of a file's array, to decompose it by. Collective.
+///
+/// # Errors
+/// On every rank: if the file is missing, unreadable, no `.npy` file of version 1 to 3, pickled, or shorter
+/// or longer than its header says, or if the ranks do not all see the same file.
+#[track_caller]
+pub fn header(communicator: &Communicator, path: impl AsRef<Path>) -> Result<Header> {
+    let (path, site) = (path.as_ref(), Site::here("npy::header"));
+    let (shown, _span) = (path.to_string_lossy(), site.enter(0));
+    Ok(Input::open(communicator, &Call::new(site).text("path", &shown), path)?.header)
+}
+
+/// A call on an array of `T`. `name` is that of its file, or its name in a checkpoint.
+pub(crate) fn array_call<'a, T: Storable>(
+    site: Site,
+    name: &'a str,
+    cells: &'a Distribution,
+) -> Call<'a> {
+    let call = Call::new(site).text("name", name).text("element", type_name::<T>());
+    call.text("array", &cells.description).implying([size_of::<T>()])
+}
+
+/// Names the file in an error about an argument.
+pub(crate) fn about<T>(path: &Path, outcome: Result<T>) -> Result<T> {
+    outcome.map_err(|cause| fault(cause.kind(), path, cause))
+}
+
+/// The CRC-32 of a file, from that of the one stretch which each rank has seen, and the number of bytes
+/// `after` it. The checksum is linear, so the stretches' shares add up. Collective.
+fn checksum(comm: &Communicator, mut stretch: Hasher, after: usize) -> Result<u32> {
+    stretch.combine(&Hasher::new_with_initial_len(0, after as u64));
+    comm.all_reduce(&stretch.finalize(), BitXor)
+}

@@ -1,0 +1,145 @@
+//! Moves a distributed array to or from the few ranks that touch its file, a window at a time.
+//!
+//! In each round, the ranks tell the agents which rows of their windows they hold, and then the bytes
+//! travel. So an agent needs no table of who owns what, and nothing is planned beyond the round.
+
+mod brick;
+mod lanes;
+mod rows;
+mod share;
+mod windows;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use comm_collectives::Collectives;
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::channel::sparse_exchange;
+use comm_core::internal::memory::try_zeros;
+use comm_core::internal::sys::chunk_limit;
+use comm_core::{Communicator, Result};
+
+pub(crate) use self::brick::Brick;
+use self::lanes::Lanes;
+use self::rows::Rows;
+pub(crate) use self::share::{Run, Share};
+use self::windows::{Windows, is_agent};
+
+/// A multiple of any page, and the usual stripe of a parallel file system.
+const WINDOW: usize = 1 << 20;
+
+/// Where windows may end.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Cuts {
+    /// At whole blocks of a file whose data starts at this offset, so that no two writers share one.
+    BlocksAfter(usize),
+    /// Between items of this size, so that a reader can convert them.
+    Items(usize),
+}
+
+pub(crate) struct Staging<'a> {
+    comm: &'a Communicator,
+    call: &'a Call<'a>,
+    share: Share,
+    windows: Windows,
+    /// This rank's number among the agents.
+    agent: Option<usize>,
+    /// The number and rank of each agent whose domain has some of our cells.
+    served_by: Vec<(usize, usize)>,
+    lanes: Lanes,
+    buffer: Vec<u8>,
+}
+
+/// Who has what of one round's windows.
+struct Round {
+    /// Rows of this rank's array, by agent.
+    in_array: Vec<(usize, Vec<Rows>)>,
+    /// Rows of this rank's window, by owner.
+    in_window: Vec<(usize, Vec<Rows>)>,
+}
+
+impl<'a> Staging<'a> {
+    /// Collective. The ranks' shares cover `len` bytes once.
+    pub(crate) fn new(
+        comm: &'a Communicator,
+        call: &'a Call<'a>,
+        share: Result<Share>,
+        len: usize,
+        cuts: Cuts,
+    ) -> Result<Self> {
+        let are_agents = comm.all_gather(&is_agent(comm.node_rank(), comm.node_size()))?;
+        let agents: Vec<_> = (0..comm.size()).filter(|&rank| are_agents[rank]).collect();
+        let agent = agents.binary_search(&comm.rank()).ok();
+        let size = WINDOW.min(chunk_limit());
+        let (size, skew) = match cuts {
+            Cuts::BlocksAfter(header) => (size, header % size),
+            Cuts::Items(item) => (item * (size / item).max(1), 0),
+        };
+        let windows = Windows { len, size, skew, agents: agents.len() };
+        let buffer = try_zeros(agent.map_or(0, |agent| windows.domain(agent).len().min(size)));
+        let (share, buffer) = agree(comm, call, share.and_then(|share| Ok((share, buffer?))))?;
+
+        let agents = agents.into_iter().enumerate();
+        let served_by: Vec<_> = agents.filter(|it| share.meets(&windows.domain(it.0))).collect();
+        let greetings: Vec<_> = served_by.iter().map(|&(_, rank)| (rank, &[0_u8][..])).collect();
+        let clients = sparse_exchange(comm, call, &greetings)?.into_iter().map(|(rank, _)| rank);
+        let peers: BTreeSet<_> = served_by.iter().map(|&(_, rank)| rank).chain(clients).collect();
+        let lanes = Lanes::connect(comm, call, &peers)?;
+        Ok(Self { comm, call, share, windows, agent, served_by, lanes, buffer })
+    }
+
+    /// The stretch of the data that this rank reads or writes.
+    pub(crate) fn domain(&self) -> Range<usize> {
+        self.agent.map_or(0..0, |agent| self.windows.domain(agent))
+    }
+
+    /// Gives `write` each window of this rank's domain in turn, with its offset. Collective: any rank's
+    /// failure stops all.
+    pub(crate) fn gather(
+        &mut self,
+        array: &[u8],
+        write: &mut dyn FnMut(usize, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        for number in 0..self.windows.rounds() {
+            let (window, Round { in_array, in_window }) =
+                (self.window(number), self.round(number)?);
+            let buffer = &mut self.buffer[..window.len()];
+            let moved = self.lanes.swap(array, &in_array, buffer, &in_window);
+            agree(self.comm, self.call, moved.and_then(|()| write(window.start, buffer)))?;
+        }
+        Ok(())
+    }
+
+    /// Has `read` fill each window of this rank's domain in turn, and hands them out. Collective: any
+    /// rank's failure stops all.
+    pub(crate) fn scatter(
+        &mut self,
+        array: &mut [u8],
+        read: &mut dyn FnMut(usize, &mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        for number in 0..self.windows.rounds() {
+            let window = self.window(number);
+            agree(self.comm, self.call, read(window.start, &mut self.buffer[..window.len()]))?;
+            let Round { in_array, in_window } = self.round(number)?;
+            self.lanes.swap(&self.buffer, &in_window, array, &in_array)?;
+        }
+        Ok(())
+    }
+
+    fn window(&self, round: usize) -> Range<usize> {
+        self.agent.map_or(0..0, |agent| self.windows.window(agent, round))
+    }
+
+    fn round(&self, number: usize) -> Result<Round> {
+        let (mut claims, mut in_array) = (Vec::new(), Vec::new());
+        for &(agent, rank) in &self.served_by {
+            let [in_file, in_memory] = self.share.rows(&self.windows.window(agent, number));
+            if !in_file.is_empty() {
+                claims.push((rank, in_file));
+                in_array.push((rank, in_memory));
+            }
+        }
+        let claims: Vec<_> = claims.iter().map(|(rank, rows)| (*rank, &rows[..])).collect();
+        Ok(Round { in_array, in_window: sparse_exchange(self.comm, self.call, &claims)? })
+    }
+}
