@@ -1,9 +1,10 @@
 //! What the deadlock report and the profile say of device calls.
 
+use std::error::Error;
 use std::time::Duration;
 
-use comm_collectives::device::DeviceCalls;
-use comm_collectives::{AllReduce, Order, op::Sum};
+use comm_collectives::device::{DeviceBuffer, DeviceCalls};
+use comm_collectives::{AllReduce, Communicator, Order, op::Sum};
 use comm_core::testing::Job;
 
 use super::{CHUNK, input};
@@ -11,6 +12,45 @@ use super::{CHUNK, input};
 /// A job with no `COMM_TIMEOUT`, so that the library has to find a mistake by itself.
 fn job(ranks: usize) -> Job {
     Job::on(ranks).env("COMM_TIMEOUT", "")
+}
+
+/// A buffer whose copies of the second chunk wait for a message that never comes.
+struct Waiting<'a>(&'a Communicator);
+
+impl DeviceBuffer for Waiting<'_> {
+    type Item = u64;
+
+    fn len(&self) -> usize {
+        6 * CHUNK
+    }
+
+    fn copy_to_host(&self, start: usize, _: &mut [u64]) -> Result<(), Box<dyn Error>> {
+        if start == CHUNK {
+            self.0.receive_into(self.0.rank() ^ 1, 9, &mut [0_u8][..])?;
+        }
+        Ok(())
+    }
+
+    fn copy_from_host(&mut self, start: usize, _: &[u64]) -> Result<(), Box<dyn Error>> {
+        self.copy_to_host(start, &mut [])
+    }
+}
+
+#[test]
+fn a_copy_that_waits_for_ever_in_a_host_call_is_a_reported_deadlock() {
+    job(4).fails(
+        |world| {
+            let mut data = vec![1_u64; 6 * CHUNK];
+            match world.rank() {
+                0 => world.device_send(1, 5, &Waiting(world))?,
+                1 => drop(world.device_receive_into(0, 5, &mut data)?),
+                2 => world.device_send(3, 5, &data)?,
+                _ => drop(world.device_receive_into(2, 5, &mut Waiting(world))?),
+            }
+            Ok(())
+        },
+        |output| assert!(output.contains("error: deadlock"), "{output}"),
+    );
 }
 
 #[test]

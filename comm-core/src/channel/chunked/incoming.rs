@@ -10,7 +10,7 @@ use crate::channel::tag;
 use crate::error::{ErrorKind, Result, error};
 use crate::memory::{AlignedBytes, try_aligned};
 use crate::progress::site::Peer;
-use crate::sys::p2p::{Arrival, Pattern, Request};
+use crate::sys::p2p::{Arrival, Pattern};
 
 /// A message to receive.
 pub(crate) struct Incoming<'a> {
@@ -112,10 +112,10 @@ impl Incoming<'_> {
 }
 
 enum Stage {
-    Opening(Request),
+    Opening,
     /// The chunk of this index is awaited. One that cannot be written is still taken, so that the
     /// sender goes on.
-    Chunk(Request, usize, Peer),
+    Chunk(usize, Peer),
     Over,
 }
 
@@ -152,15 +152,18 @@ impl<'a, 'm> Receiving<'a, 'm> {
         let (memory, from) =
             (cast_slice_mut(&mut self.buffers.opening), self.message.source(self.ends));
         // SAFETY: all ranks' openings have this capacity, and it is read once the message has come.
-        self.stage = Stage::Opening(unsafe { self.ends.wire.receive(memory, from, tag::OPENING) }?);
+        // Device messages do not nest, so it is the only receive.
+        unsafe { self.ends.wire.receive(memory, from, tag::OPENING) }?;
+        self.stage = Stage::Opening;
         Ok(())
     }
 
     fn await_chunk(&mut self, index: usize, peer: Peer) -> Result<()> {
         let memory = cast_slice_mut(&mut self.buffers.chunks[index % 2]);
         // SAFETY: all ranks' chunks have this capacity, and it is read once the message has come.
-        let request = unsafe { self.ends.wire.receive(memory, Some(peer.in_network), tag::CHUNK) }?;
-        self.stage = Stage::Chunk(request, index, peer);
+        // The receive before it is over.
+        unsafe { self.ends.wire.receive(memory, Some(peer.in_network), tag::CHUNK) }?;
+        self.stage = Stage::Chunk(index, peer);
         Ok(())
     }
 
@@ -190,12 +193,12 @@ impl<'a, 'm> Receiving<'a, 'm> {
     /// Takes in at most one part, and says whether the message is over.
     #[inline]
     pub(super) fn step(&mut self) -> Result<bool> {
-        let (Stage::Opening(request) | Stage::Chunk(request, ..)) = &mut self.stage else {
+        if matches!(self.stage, Stage::Over) {
             return Ok(true);
-        };
-        let Some(arrival) = self.ends.wire.arrival(request)? else { return Ok(false) };
+        }
+        let Some(arrival) = self.ends.wire.arrival()? else { return Ok(false) };
         match std::mem::replace(&mut self.stage, Stage::Over) {
-            Stage::Chunk(_, index, peer) => self.take_chunk(index, peer, arrival.bytes)?,
+            Stage::Chunk(index, peer) => self.take_chunk(index, peer, arrival.bytes)?,
             _ => self.take_opening(arrival)?,
         }
         Ok(matches!(self.stage, Stage::Over))
