@@ -1,6 +1,6 @@
 //! The rules for ghosts beyond the end of a bounded axis.
 
-use crate::{Signed, Wall};
+use crate::wall::{Signed, Wall};
 
 /// What the ghosts beyond one end of a bounded axis hold after an exchange.
 ///
@@ -36,8 +36,10 @@ pub enum Boundary<E> {
     /// The cells in reverse order, skipping the last: the mirror stands on its centre.
     Reflect,
     /// Made by [`odd_mirror`](Self::odd_mirror).
+    #[doc(hidden)]
     OddMirror(Wall<E>),
     /// Made by [`odd_reflect`](Self::odd_reflect).
+    #[doc(hidden)]
     OddReflect(Wall<E>),
 }
 

@@ -33,4 +33,4 @@ pub use comm_topology::{
 pub use field::HaloField;
 pub use halo::{Halo, Pending};
 pub use join::Builders;
-pub use wall::{Signed, Wall};
+pub use wall::Signed;

@@ -214,7 +214,7 @@ fn scan(world: &Communicator, race: Race<'_>) {
     let expected: Vec<_> = mine.iter().map(prefix).collect();
     let before = || raw::exclusive_scan(world, f64::sum::<false>(WIDEST, [&mine[..]].into_iter()));
     let mut exact = ExactSum::new(world).unwrap();
-    race.ours(vec![0.0; LONG], |sums| exact.scan_into(mine, sums).unwrap())
+    race.ours(vec![0.0; LONG], |sums| exact.prefix_sums_into(mine, sums).unwrap())
         .baseline("running sum", |sums| {
             let mut running = before();
             for (sum, value) in sums.iter_mut().zip(mine) {

@@ -31,7 +31,7 @@ impl<T: Float> ExactSum<T> {
     /// # comm_reproducible::run(|world| {
     /// let mut exact = comm_reproducible::ExactSum::new(world)?;
     /// let mut sums = [0.0; 3];
-    /// exact.scan_into(&[1e20, 1.0, -1e20], &mut sums)?;
+    /// exact.prefix_sums_into(&[1e20, 1.0, -1e20], &mut sums)?;
     /// assert_eq!(sums, [1e20, 1e20, world.rank() as f64 + 1.0]);
     /// # Ok(()) }) }
     /// ```
@@ -41,18 +41,18 @@ impl<T: Float> ExactSum<T> {
     /// On every rank alike, if ranks make different calls on the plan, or `values` and `sums` differ
     /// in length on any rank. No sum has changed then.
     #[track_caller]
-    pub fn scan_into(&mut self, values: &[T], sums: &mut [T]) -> Result<()> {
+    pub fn prefix_sums_into(&mut self, values: &[T], sums: &mut [T]) -> Result<()> {
         self.scan(Site::here("exact scan"), values, sums, false)
     }
 
-    /// As [`scan_into`](Self::scan_into), but each sum leaves out its own value. The first sum of
+    /// As [`prefix_sums_into`](Self::prefix_sums_into), but each sum leaves out its own value. The first sum of
     /// all has no terms, and is `0.0`.
     ///
     /// # Errors
     ///
-    /// As for [`scan_into`](Self::scan_into).
+    /// As for [`prefix_sums_into`](Self::prefix_sums_into).
     #[track_caller]
-    pub fn exclusive_scan_into(&mut self, values: &[T], sums: &mut [T]) -> Result<()> {
+    pub fn exclusive_prefix_sums_into(&mut self, values: &[T], sums: &mut [T]) -> Result<()> {
         self.scan(Site::here("exact exclusive scan"), values, sums, true)
     }
 

@@ -42,7 +42,7 @@ fn running_a_plan_allocates_nothing() {
                 array.add_row(0, &vector);
                 array.values_into(&mut vector).unwrap();
                 exact.array_totals_into(&array, &mut vector).unwrap();
-                exact.scan_into(x, &mut prefixes).unwrap();
+                exact.prefix_sums_into(x, &mut prefixes).unwrap();
                 exact.norm(zip3(x, x, x, f64::mul_add)).unwrap();
                 exact.sum_complex(zip(x, x, Complex::new)).unwrap();
             });

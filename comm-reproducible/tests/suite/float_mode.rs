@@ -120,7 +120,7 @@ fn many_cells<T: Real>(world: &Communicator, random: &mut Random, exponents: [u6
         let [mut totals, mut values, mut prefixes] = [[T::one(); CELLS]; 3];
         exact.array_totals_into(&array, &mut totals).unwrap();
         array.values_into(&mut values).unwrap();
-        exact.scan_into(&mine[..CELLS], &mut prefixes).unwrap();
+        exact.prefix_sums_into(&mine[..CELLS], &mut prefixes).unwrap();
         let (mut whole, tile) = ([T::one()], [0..2, 0..CELLS]);
         exact.sum_axes_into(mine, [2, CELLS], tile, &[0, 1], &mut whole).unwrap();
         let others = [whole[0], array.value(7), exact.norm(mine).unwrap()];

@@ -38,9 +38,9 @@ fn against_the_oracle<T: Real>(world: &Communicator, cases: usize) {
         for backend in Backend::available() {
             exact.set_backend(backend);
             let mut sums = vec![T::one(); mine.len()];
-            exact.scan_into(&all[mine.clone()], &mut sums).unwrap();
+            exact.prefix_sums_into(&all[mine.clone()], &mut sums).unwrap();
             assert_eq!(bits(&sums), prefixes[1..][mine.clone()], "case {case} on {backend:?}");
-            exact.exclusive_scan_into(&all[mine.clone()], &mut sums).unwrap();
+            exact.exclusive_prefix_sums_into(&all[mine.clone()], &mut sums).unwrap();
             assert_eq!(bits(&sums), prefixes[mine.clone()], "case {case} on {backend:?}");
         }
     }
@@ -55,16 +55,20 @@ fn every_prefix_is_correctly_rounded() {
 
         let (mut exact, mut sums) = (ExactSum::new(world).unwrap(), [7.0; 3]);
         let values = &[-0.0; 4][..if world.rank() == world.size() - 1 { 4 } else { 3 }];
-        assert_fails(exact.scan_into(values, &mut sums), ErrorKind::Length, &["4 values for 3"]);
+        assert_fails(
+            exact.prefix_sums_into(values, &mut sums),
+            ErrorKind::Length,
+            &["4 values for 3"],
+        );
         if world.size() > 1 {
             let result = match world.rank() {
-                0 => exact.scan_into(&[1.0; 3], &mut sums),
-                _ => exact.exclusive_scan_into(&[1.0; 3], &mut sums),
+                0 => exact.prefix_sums_into(&[1.0; 3], &mut sums),
+                _ => exact.exclusive_prefix_sums_into(&[1.0; 3], &mut sums),
             };
             assert_fails(result, ErrorKind::Disagreement, &["exact scan", "exclusive scan"]);
         }
         assert_eq!(sums, [7.0; 3]);
-        exact.exclusive_scan_into(&values[..3], &mut sums).unwrap();
+        exact.exclusive_prefix_sums_into(&values[..3], &mut sums).unwrap();
         assert_eq!(bits(&sums), bits(&[if world.rank() == 0 { 0.0 } else { -0.0 }, -0.0, -0.0]));
     });
 }

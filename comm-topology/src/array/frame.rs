@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use comm_core::internal::error;
@@ -15,7 +16,7 @@ use crate::{Decomposition, Layout, Region};
 pub const LIMIT: usize = isize::MAX as usize;
 
 /// A row-major array that covers a box of global indices.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub struct Frame<const D: usize> {
     /// The global index of the first cell.
     pub origin: [isize; D],
@@ -33,6 +34,21 @@ pub struct Frame<const D: usize> {
     pub lineage: Lineage<D>,
     /// For a tile of a decomposition, a digest of its [`Layout`] and the rank.
     pub key: Option<u64>,
+}
+
+/// Regions and rows are equal if they are the same cells of the same box, in whichever decomposition.
+impl<const D: usize> PartialEq for Frame<D> {
+    fn eq(&self, other: &Self) -> bool {
+        (self.origin, self.shape, self.star) == (other.origin, other.shape, other.star)
+    }
+}
+
+impl<const D: usize> Eq for Frame<D> {}
+
+impl<const D: usize> Hash for Frame<D> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.origin, self.shape, self.star).hash(state);
+    }
 }
 
 impl<const D: usize> Frame<D> {

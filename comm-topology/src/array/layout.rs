@@ -29,6 +29,12 @@ impl<const D: usize> From<&Decomposition<D>> for Layout<D> {
     }
 }
 
+impl<const D: usize> From<&Self> for Layout<D> {
+    fn from(layout: &Self) -> Self {
+        layout.clone()
+    }
+}
+
 impl<const D: usize> Layout<D> {
     /// With `(low, high)` cells of padding along each axis of the global array.
     pub fn padded(self, widths: [(usize, usize); D]) -> Self {
