@@ -1,4 +1,4 @@
-//! Runs the code in the README and the manual as doctests. This crate alone depends on all five.
+//! Runs the code in the README and the manual as doctests. This crate alone depends on all six.
 
 macro_rules! pages {
     ($($page:ident),+) => {$(
@@ -10,5 +10,5 @@ macro_rules! pages {
 #[doc = include_str!("../../README.md")]
 mod readme {}
 
-pages!(cluster, collectives, devices, grids, guarantees, halos, migrating);
-pages!(mistakes, performance, reproducibility, testing, topology);
+pages!(cluster, collectives, devices, files, grids, guarantees, halos);
+pages!(migrating, mistakes, performance, reproducibility, testing, topology);

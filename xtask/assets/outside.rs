@@ -14,6 +14,9 @@ fn main() -> std::process::ExitCode {
         for ([row, _], offset) in halo.owned().cells() {
             u[offset] = row as f64 + 1.0;
         }
+        comm_io::npy::write("u.npy", &halo, &u)?;
+        u.fill(0.0);
+        comm_io::npy::read_into("u.npy", &halo, &mut u)?;
         halo.exchange(&mut u)?;
 
         let mut products = Vec::new();

@@ -1,8 +1,10 @@
-//! `cargo xtask demo`: one solver on several rank counts, with and without reproducible sums.
+//! `cargo xtask demo`: one solver on several rank counts, with and without reproducible sums, and
+//! another that stops and goes on with other ranks.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -17,6 +19,7 @@ const SIZE: &str = "257x190";
 
 pub(crate) fn show(workspace: &Workspace) -> Result<()> {
     let poisson = workspace.build_release("--example", "poisson")?;
+    let cavity = workspace.build_release("--example", "cavity")?;
     let launcher = Launcher::new(workspace, Nodes::default())?;
     let directory = workspace.results("demo")?;
     let (picture, log) = (directory.join("poisson.png"), directory.join("progress.log"));
@@ -44,6 +47,26 @@ pub(crate) fn show(workspace: &Workspace) -> Result<()> {
     ensure!(reproducible.len() == 1, "the reproducible runs differ: {reproducible:?}");
     println!("\nDistinct answers: 1 with reproducible sums, {} without.", plain.len());
     println!("A picture of the solution is in {}", shown(&picture));
+    restart(&cavity, &launcher)
+}
+
+fn restart(cavity: &Path, launcher: &Launcher) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let flow = |ranks, steps, option: Option<&str>| -> Result<String> {
+        let mut command = launcher.command(ranks, Cores::Shared)?;
+        command.arg(cavity).args(["--size", "32", "--reynolds", "100", "--steps", steps]);
+        if let Some(option) = option {
+            command.arg(option).arg(folder.path());
+        }
+        Ok(process::read_within(&mut command, Duration::from_secs(120))?.trim().to_owned())
+    };
+    let unbroken = flow(1, "40", None)?;
+    flow(4, "20", Some("--checkpoint"))?;
+    let continued = flow(6, "40", Some("--restart"))?;
+    println!("\nFlow in a cavity, with a checkpoint.\n");
+    println!("40 steps on 1 rank             {unbroken}");
+    println!("20 on 4 ranks, then 20 on 6    {continued}");
+    ensure!(continued == unbroken, "the restart changed the result");
     Ok(())
 }
 

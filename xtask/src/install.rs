@@ -15,6 +15,7 @@ pub(crate) enum Need {
     Mpich,
     Libclang,
     Valgrind,
+    NumPy,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -35,6 +36,7 @@ impl Manager {
             Need::Mpich => ["libmpich-dev", "mpich-devel", "mpich"],
             Need::Libclang => ["libclang-dev", "clang-devel", "llvm"],
             Need::Valgrind => ["valgrind"; 3],
+            Need::NumPy => ["python3-numpy", "python3-numpy", "numpy"],
         };
         names[self as usize]
     }
@@ -111,6 +113,19 @@ pub(crate) fn has_libclang() -> bool {
     directories
         .iter()
         .any(|dir| ["libclang.so", "libclang.dylib"].iter().any(|l| dir.join(l).exists()))
+}
+
+/// A Python that has NumPy. The one on `PATH` need not be the one that the package manager serves.
+pub(crate) fn python_with_numpy(may_install: bool) -> Result<&'static str> {
+    let has_numpy = |python: &&str| {
+        Command::new(python).args(["-c", "import numpy"]).output().is_ok_and(|o| o.status.success())
+    };
+    let find = || ["python3", "/usr/bin/python3"].into_iter().find(has_numpy);
+    if let Some(python) = find() {
+        return Ok(python);
+    }
+    install(&[Need::NumPy], may_install)?;
+    find().context("NumPy was installed, but python3 cannot import it; set COMM_TEST_PYTHON")
 }
 
 #[cfg(test)]

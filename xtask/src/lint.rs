@@ -53,13 +53,14 @@ mod tests {
 
     #[test]
     fn each_crate_depends_only_on_the_layers_it_needs() {
-        let [core, collectives, reproducible, topology, halo] = CRATES;
+        let [core, collectives, reproducible, topology, halo, io] = CRATES;
         for (name, wanted) in [
             (core, &[][..]),
             (collectives, &[core]),
             (reproducible, &[core, collectives]),
             (topology, &[core, collectives]),
             (halo, &[core, collectives, topology]),
+            (io, &[core, collectives, topology, halo]),
         ] {
             let all = dependencies(name);
             let uses = |other: &str| all.iter().any(|found| found == other);

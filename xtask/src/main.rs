@@ -42,7 +42,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Task {
-    /// Solve a Poisson problem on 1 to 6 ranks and compare the bits
+    /// Solve a Poisson problem on 1 to 6 ranks and compare the bits; restart a flow on other ranks
     Demo,
     /// Build an example in release mode and launch it
     Run(run::Args),

@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::install::python_with_numpy;
 use crate::launch::{Cores, Launcher};
 use crate::memory::{Checker, Tool};
 use crate::nodes::Nodes;
@@ -69,8 +70,8 @@ pub(crate) fn test(workspace: &Workspace, args: &Args) -> Result<()> {
         cargo.arg("--tests");
     }
     cargo.args(if args.heavy {
-        // The OpenCL tests are ignored for want of a driver, and have a stage of their own.
-        &["--release", "--", "--ignored", "--test-threads=1", "--skip=opencl::"][..]
+        // The OpenCL and VTK tests are ignored for want of software, and have stages of their own.
+        &["--release", "--", "--ignored", "--test-threads=1", "--skip=opencl::", "--skip=vtk::"][..]
     } else {
         &["--"]
     });
@@ -79,6 +80,10 @@ pub(crate) fn test(workspace: &Workspace, args: &Args) -> Result<()> {
     suggest(&mut cargo, ONE_MACHINE);
     if let Some(count) = args.nodes.count {
         cargo.env("COMM_TEST_NODES", count.to_string());
+    }
+    let tests_files = args.package.is_empty() || args.package.iter().any(|name| name == "comm-io");
+    if tests_files && env::var_os("COMM_TEST_PYTHON").is_none() {
+        cargo.env("COMM_TEST_PYTHON", python_with_numpy(workspace.may_install)?);
     }
 
     let checker = match (args.valgrind, args.asan) {

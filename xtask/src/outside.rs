@@ -46,7 +46,8 @@ fn try_out(workspace: &Workspace, title: &str, source: &str, patches: &str) -> R
     let program = executable(workspace.cargo("build").current_dir(&project))?;
     let launcher = Launcher::new(workspace, Nodes::default())?.on_this_machine();
     let mut command = launcher.command(3, Cores::Shared)?;
-    let printed = process::read_within(command.arg(program), Duration::from_secs(120))?;
+    command.arg(program).current_dir(&project);
+    let printed = process::read_within(&mut command, Duration::from_secs(120))?;
     ensure!(printed.trim() == ANSWER, "with {title}, expected {ANSWER:?} but got {printed:?}");
     println!("An outside project works with {title}: {ANSWER}");
     Ok(())
@@ -66,6 +67,7 @@ pub(crate) fn write_manifest(directory: &Path, rest: &str) -> Result<()> {
     let manifest = format!(
         "[package]\nname = \"outside\"\nedition = \"2024\"\n[workspace]\n\
          [profile.dev]\ndebug = false\nlto = \"off\"\n\
+         [profile.dev.build-override]\ndebug-assertions = false\n\
          [dependencies]\n{rest}"
     );
     fs::write(directory.join("Cargo.toml"), manifest)?;

@@ -13,8 +13,8 @@ use crate::mpi::Mpi;
 use crate::process;
 
 /// The published crates, lowest layer first.
-pub(crate) const CRATES: [&str; 5] =
-    ["comm-core", "comm-collectives", "comm-reproducible", "comm-topology", "comm-halo"];
+pub(crate) const CRATES: [&str; 6] =
+    ["comm-core", "comm-collectives", "comm-reproducible", "comm-topology", "comm-halo", "comm-io"];
 
 pub(crate) struct Workspace {
     pub(crate) mpi: Mpi,

@@ -9,6 +9,7 @@ mod ghosts;
 mod growth;
 mod halo;
 mod messages;
+mod npy;
 mod poisson;
 mod redistribute;
 mod reproducible;
@@ -28,6 +29,7 @@ pub fn all() -> Suite {
     features::register(&mut suite);
     ghosts::register(&mut suite);
     redistribute::register(&mut suite);
+    npy::register(&mut suite);
     poisson::register(&mut suite);
     growth::register(&mut suite);
     suite

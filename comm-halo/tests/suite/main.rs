@@ -3,6 +3,7 @@
 mod arrays;
 mod examples;
 mod global;
+mod joined;
 mod known;
 mod misuse;
 #[cfg(feature = "ndarray")]

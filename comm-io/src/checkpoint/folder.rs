@@ -152,10 +152,10 @@ impl Folder {
 
     /// Deletes the debris. What cannot be deleted stays in the journal, for the next save to try.
     fn sweep(&self) -> Result<()> {
-        let needed = match self.current()? {
-            Current::Absent => None,
-            Current::Whole(manifest) => Some(manifest.folder),
-            Current::Damaged => return Ok(()),
+        let (needed, is_damaged) = match self.current()? {
+            Current::Absent => (None, false),
+            Current::Whole(manifest) => (Some(manifest.folder), false),
+            Current::Damaged => (None, true),
         };
         let (mut journal, mut text) = (&self.journal, Vec::new());
         journal
@@ -175,7 +175,11 @@ impl Folder {
         // A folder's files come before the folder.
         lines.sort_unstable_by(|a, b| b.cmp(a));
         lines.dedup();
-        lines.retain(|line| if_present(self.delete(line, needed.as_deref())).is_err());
+        // A damaged manifest may name any subfolder but this save's.
+        let is_unsure = |line: &str| is_damaged && line.split('/').next() != Some(&self.name);
+        lines.retain(|it| is_unsure(it) || if_present(self.delete(it, needed.as_deref())).is_err());
+        // The deletions must last before their marks go.
+        sync_folder(&self.path).to("sync it", &self.path)?;
         let left: String = lines.iter().map(|line| format!("{line}\n")).collect();
         journal
             .set_len(0)
@@ -216,8 +220,11 @@ fn create(path: &Path) -> io::Result<()> {
 }
 
 fn lock(folder: &Path) -> Result<File> {
-    let mut options = OpenOptions::new();
-    let journal = options.read(true).append(true).create(true).open(folder.join(JOURNAL));
+    let path = folder.join(JOURNAL);
+    if path.is_symlink() {
+        return Err(fault(ErrorKind::Io, &path, "it is a link, and a save would empty its target"));
+    }
+    let journal = OpenOptions::new().read(true).append(true).create(true).open(path);
     let journal = journal.to("save there", folder)?;
     match journal.try_lock() {
         Err(TryLockError::WouldBlock) => {

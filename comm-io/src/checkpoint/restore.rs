@@ -104,16 +104,16 @@ impl Checkpoint {
     ///
     /// # Errors
     /// On every rank: if there is no array or list of that name, `distribution` is on other ranks, and as for
-    /// [`npy::read`](crate::npy::read). A wrong checksum is found last, and leaves the damaged values in
+    /// [`npy::read_into`](crate::npy::read_into). A wrong checksum is found last, and leaves the damaged values in
     /// `array`.
     #[track_caller]
-    pub fn array<T: Storable>(
+    pub fn array_into<T: Storable>(
         &self,
         name: &str,
         distribution: impl Into<Distribution>,
         array: &mut (impl FieldMut<T> + ?Sized),
     ) -> Result<()> {
-        let (cells, site) = (distribution.into(), Site::here("Checkpoint::array"));
+        let (cells, site) = (distribution.into(), Site::here("Checkpoint::array_into"));
         let (call, _span) = (array_call::<T>(site, name, &cells), site.enter(0));
         let array =
             cells.check_ranks(&self.comm).and_then(|()| cells.checked(|it| array.cells_mut(it)));

@@ -57,6 +57,8 @@ pub struct Save {
 impl Save {
     /// Begins a save into the folder at `path`, which is made if need be. Collective.
     ///
+    /// On a file system without locks, it is up to you that only one job at a time saves there.
+    ///
     /// # Errors
     /// On every rank: if the folder cannot be written or a rank cannot see it, another save into it is
     /// under way, or its `checkpoint.json` is of a newer version or is not a checkpoint's.

@@ -10,7 +10,7 @@ use comm_core::internal::agreement::{Call, agree, same_ranks};
 use comm_core::internal::error;
 use comm_core::internal::progress::Site;
 use comm_core::{Communicator, ErrorKind, Result};
-use comm_halo::Halo;
+use comm_halo::{Halo, HaloField};
 use comm_topology::internal::{Extent, Frame};
 use comm_topology::{Decomposition, Layout};
 
@@ -18,8 +18,8 @@ use crate::staging::{Brick, Run, Share};
 
 /// Which cells of a global array each rank holds: a tile, or those at some indices.
 ///
-/// A `&Decomposition` converts into that of bare tiles, a `&Halo` into that of its padded arrays, and a
-/// [`Layout`] into its own. Cloning is cheap.
+/// A `&Decomposition` converts into that of bare tiles, a `&Halo` or one of its fields into that of its
+/// padded arrays, and a [`Layout`] into its own. Cloning is cheap.
 ///
 /// ```
 /// use comm_io::{Distribution, npy};
@@ -194,6 +194,12 @@ impl<const D: usize> From<&Decomposition<D>> for Distribution {
 impl<E, const D: usize> From<&Halo<E, D>> for Distribution {
     fn from(halo: &Halo<E, D>) -> Self {
         Layout::from(halo).into()
+    }
+}
+
+impl<const D: usize> From<&HaloField<D>> for Distribution {
+    fn from(field: &HaloField<D>) -> Self {
+        Layout::from(field).into()
     }
 }
 

@@ -4,6 +4,7 @@ use comm_core::internal::error;
 use comm_core::{ErrorKind, Result};
 use comm_topology::internal::LIMIT;
 
+use super::parse::parse;
 use crate::Storable;
 use crate::dtype::Dtype;
 
@@ -64,7 +65,9 @@ impl Header {
         let mut bytes = [MAGIC, &[version, 0], &length[..width], text.as_bytes()].concat();
         bytes.resize(end - 1, b' ');
         bytes.push(b'\n');
-        Self::new(shape, item, false, bytes)
+        let header = Self::new(shape, item, false, bytes)?;
+        // What could not be read again must not replace what can.
+        parse(&header.bytes, header.file_len()).map(|_| header)
     }
 
     /// The number of items along each axis, as NumPy gives it: the axes of an element come last.

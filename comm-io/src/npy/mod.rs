@@ -14,7 +14,7 @@
 //! let shape: [usize; 2] = npy::header(world, "depth.npy")?.shape().try_into()?;
 //! let tiles = Decomposition::balanced(world, shape, [Bounded; 2])?;
 //! let mut depth = vec![0_f32; tiles.tile().iter().map(|range| range.len()).product()];
-//! npy::read("depth.npy", &tiles, &mut depth)?;
+//! npy::read_into("depth.npy", &tiles, &mut depth)?;
 //! # assert_eq!(depth, [2.0; 20]);
 //! # Ok(()) }) }
 //! ```
@@ -25,7 +25,6 @@ mod output;
 mod parse;
 mod replace;
 
-use std::any::type_name;
 use std::path::Path;
 
 use comm_collectives::Collectives;
@@ -45,7 +44,8 @@ use crate::{Distribution, Storable};
 /// Writes the global array of which `array` is this rank's part. Padding is left out. Collective.
 ///
 /// The file is written under a temporary name, synced and then renamed, so an older one stays whole
-/// until the new one is. A symbolic link is followed.
+/// until the new one is. A kill before that leaves a `.comm-*.partial` beside it. A symbolic link is
+/// followed.
 ///
 /// # Errors
 /// On every rank: if `array` does not fit `distribution`, the ranks' arguments differ, a rank cannot see
@@ -77,12 +77,12 @@ pub fn write<T: Storable>(
 /// or the file holds an invalid value such as a `bool` of 2, the owned cells are left with valid but
 /// meaningless values.
 #[track_caller]
-pub fn read<T: Storable>(
+pub fn read_into<T: Storable>(
     path: impl AsRef<Path>,
     distribution: impl Into<Distribution>,
     array: &mut (impl FieldMut<T> + ?Sized),
 ) -> Result<()> {
-    let (path, cells, site) = (path.as_ref(), distribution.into(), Site::here("npy::read"));
+    let (path, cells, site) = (path.as_ref(), distribution.into(), Site::here("npy::read_into"));
     let (shown, _span) = (path.to_string_lossy(), site.enter(0));
     let call = array_call::<T>(site, &shown, &cells);
     let array = cells.checked(|extent| array.cells_mut(extent));
@@ -108,8 +108,7 @@ pub(crate) fn array_call<'a, T: Storable>(
     name: &'a str,
     cells: &'a Distribution,
 ) -> Call<'a> {
-    let call = Call::new(site).text("name", name).text("element", type_name::<T>());
-    call.text("array", &cells.description).implying([size_of::<T>()])
+    Call::new(site).text("name", name).element::<T>().text("array", &cells.description)
 }
 
 /// Names the file in an error about an argument.

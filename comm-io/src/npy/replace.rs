@@ -21,7 +21,7 @@ pub(super) fn write(output: Output<'_>, path: &Path) -> Result<()> {
     let name =
         comm.broadcast(0, draft.as_ref().map_or(&[][..], |it| it.path.as_os_str().as_bytes()))?;
     output.fill(OsStr::from_bytes(&name).as_ref(), path, false)?;
-    agree(comm, call, draft.map_or(Ok(()), Draft::publish).to("write it", path))
+    agree(comm, call, draft.map_or(Ok(()), |draft| draft.publish(path)))
 }
 
 /// Rank 0's file under a temporary name. Dropping it removes that name.
@@ -51,9 +51,9 @@ impl Draft {
         Ok(draft)
     }
 
-    fn publish(self) -> io::Result<()> {
-        fs::rename(&self.path, &self.target)?;
-        sync_folder(parent(&self.target))
+    fn publish(self, shown: &Path) -> Result<()> {
+        fs::rename(&self.path, &self.target).to("write it", shown)?;
+        sync_folder(parent(&self.target)).to("sync its folder, though it is in place", shown)
     }
 }
 

@@ -8,7 +8,6 @@ mod bytes;
 mod data;
 mod derived;
 mod exact;
-mod example;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod float_mode;
 mod index_map;

@@ -1,6 +1,7 @@
 //! Tests that span all the crates: a whole solver, faults, and long runs of every kind of plan.
 //! `cargo xtask mpitest --heavy` runs the long runs at full length.
 
+mod cavity;
 mod deadlock;
 mod endings;
 mod faults;

@@ -41,7 +41,12 @@ impl<'a> Meter<'a> {
     #[track_caller]
     fn short<R>(&self, work: impl FnOnce() -> Result<R>) -> R {
         let (result, messages) = self.measure(work).unwrap();
-        assert_eq!(messages, self.nodes().next_power_of_two().ilog2().into(), "{:?}", self.node_of);
+        assert_eq!(
+            messages,
+            u64::from(self.nodes().next_power_of_two().ilog2()),
+            "{:?}",
+            self.node_of
+        );
         result
     }
 }

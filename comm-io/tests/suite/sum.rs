@@ -6,9 +6,12 @@ use std::fs;
 use std::path::Path;
 
 use comm_core::testing::on_ranks;
+use comm_reproducible::serial;
+
+use crate::support::{Scratch, python};
 
 #[path = "../../examples/sum.rs"]
-mod sum;
+mod example;
 
 fn file(count: u64, values: &[f64]) -> Vec<u8> {
     count.to_le_bytes().into_iter().chain(values.iter().flat_map(|x| x.to_le_bytes())).collect()
@@ -20,7 +23,8 @@ fn files_are_summed_or_refused_with_their_sizes() {
         // Each rank writes its own copy.
         let name = format!("sum-{}.binpsllh", std::process::id());
         let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-        let sum = |exact| sum::sum(world, &path, exact).unwrap_or_else(|error| error.to_string());
+        let sum =
+            |exact| example::sum(world, &path, exact).unwrap_or_else(|error| error.to_string());
         let values = [1e16, 1.0, -1e16, 1.0];
         for (bytes, exact, wanted) in [
             (file(4, &values), false, "count=4 sum=0 bits=0000000000000000"),
@@ -38,5 +42,35 @@ fn files_are_summed_or_refused_with_their_sizes() {
         }
         fs::remove_file(&path).unwrap();
         assert!(sum(false).starts_with(&format!("{}: No such file", path.display())));
+    });
+}
+
+#[test]
+fn numpy_files_of_any_shape_are_summed_in_row_major_order() {
+    on_ranks([1, 5], |world| {
+        let folder = Scratch::new(world);
+        python(
+            &folder,
+            "a = np.array([(-1) ** i * 1.7 ** (i * 7 % 60) for i in range(60)])
+a.tofile('raw')
+np.save('line.npy', a)
+np.save('cube.npy', a.reshape(3, 4, 5).astype('>f8'))
+np.save('fortran.npy', np.asfortranarray(a.reshape(3, 4, 5)))
+np.save('one.npy', np.float64(2))
+np.save('none.npy', np.zeros((4, 0)))
+np.save('single.npy', np.zeros(4, 'f4'))",
+        );
+        let line = |name: &str| {
+            example::sum(world, &folder.join(name), false).unwrap_or_else(|it| it.to_string())
+        };
+        let raw = fs::read(folder.join("raw")).unwrap();
+        let values: Vec<f64> = raw.chunks(8).map(bytemuck::pod_read_unaligned).collect();
+        let sum: f64 = serial::sum(&values);
+        for name in ["line.npy", "cube.npy", "fortran.npy"] {
+            assert_eq!(line(name), format!("count=60 sum={sum} bits={:016X}", sum.to_bits()));
+        }
+        assert_eq!(line("one.npy"), "count=1 sum=2 bits=4000000000000000");
+        assert_eq!(line("none.npy"), "count=0 sum=0 bits=0000000000000000");
+        assert!(line("single.npy").contains("single.npy: it holds float32"));
     });
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
+use comm_io::{Distribution, npy};
 use comm_reproducible::{Communicator, ExactSum, IndexMap, TreeReduce, run};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -17,7 +18,8 @@ struct Arguments {
     /// Give the correctly rounded sum instead of the tree sum
     #[arg(long)]
     exact: bool,
-    /// A .binpsllh file: a little-endian u64 count, then that many little-endian f64
+    /// A .npy file of float64 in any shape, which is summed in row-major order. Any other name is
+    /// taken for a .binpsllh file: a little-endian u64 count, then that many little-endian f64
     file: PathBuf,
 }
 
@@ -42,16 +44,36 @@ fn main() -> ExitCode {
 
 /// The line to print.
 pub(crate) fn sum(world: &Communicator, path: &Path, exact: bool) -> Result<String> {
-    let in_file = |error| format!("{}: {error}", path.display());
-    let (file, count) = open(path).map_err(in_file)?;
-    let indices = IndexMap::even(world, count)?;
-    let values = read_part(file, &indices).map_err(in_file)?;
+    let is_npy = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("npy"));
+    let (count, indices, values) =
+        if is_npy { read_npy(world, path)? } else { read_binpsllh(world, path)? };
     let sum = if exact {
         ExactSum::new(world)?.sum(&values)?
     } else {
         TreeReduce::new(&indices)?.sum(&values)?
     };
     Ok(format!("count={count} sum={sum} bits={:016X}", sum.to_bits()))
+}
+
+/// The number of values in a file, and the indices and values of this rank's part.
+type Part = (u64, IndexMap, Vec<f64>);
+
+fn read_npy(world: &Communicator, path: &Path) -> Result<Part> {
+    let header = npy::header(world, path)?;
+    let count = header.shape().iter().product::<usize>() as u64;
+    let indices = IndexMap::even(world, count)?;
+    let cells = Distribution::by_ranges(world, indices.local_ranges())?;
+    let mut values = zeros(indices.local_len())?;
+    npy::read_into(path, cells.with_shape(header.shape())?, &mut values)?;
+    Ok((count, indices, values))
+}
+
+fn read_binpsllh(world: &Communicator, path: &Path) -> Result<Part> {
+    let in_file = |error| format!("{}: {error}", path.display());
+    let (file, count) = open(path).map_err(in_file)?;
+    let indices = IndexMap::even(world, count)?;
+    let values = read_part(file, &indices).map_err(in_file)?;
+    Ok((count, indices, values))
 }
 
 /// Opens the file, and checks its count against its size.
@@ -74,12 +96,17 @@ fn open(path: &Path) -> Result<(File, u64)> {
 }
 
 fn read_part(mut file: File, indices: &IndexMap) -> Result<Vec<f64>> {
-    let (first, len) = (indices.local_ranges().flatten().next(), indices.local_len());
-    let mut values: Vec<f64> = Vec::new();
-    values.try_reserve_exact(len).map_err(|_| format!("no memory for {len} values"))?;
-    values.resize(len, 0.0);
+    let first = indices.local_ranges().flatten().next();
+    let mut values = zeros(indices.local_len())?;
     file.seek(SeekFrom::Start(8 + 8 * first.unwrap_or(0)))?;
     file.read_exact(bytemuck::cast_slice_mut(&mut values))?;
     values.iter_mut().for_each(|value| *value = f64::from_le_bytes(value.to_ne_bytes()));
+    Ok(values)
+}
+
+fn zeros(len: usize) -> Result<Vec<f64>> {
+    let mut values = Vec::new();
+    values.try_reserve_exact(len).map_err(|_| format!("no memory for {len} values"))?;
+    values.resize(len, 0.0);
     Ok(values)
 }

@@ -1,0 +1,152 @@
+//! A bad file or argument is the same error on every rank, and changes nothing.
+
+use std::{env, fs};
+
+use comm_core::testing::on_ranks;
+use comm_io::ErrorKind::{Disagreement, InvalidData, Io, Length, Limit};
+use comm_io::{Checkpoint, Save, npy};
+use comm_topology::{Array, Decomposition, Wrap::Bounded};
+
+use crate::support::{Scratch, alone, listing, python, refused};
+
+const FILES: &str = r#"
+import os
+np.save('good', np.zeros((4, 6)))
+good = open('good.npy', 'rb').read()
+def put(name, data): open(name + '.npy', 'wb').write(data)
+def header(name, text): put(name, good[:8] + len(text).to_bytes(2, 'little') + text.encode())
+def shaped(name, shape): header(name, "{'descr': '<f8', 'fortran_order': False, 'shape': %s}\n" % shape)
+put('nothing', b'')
+put('text', b'1,2,3\n4,5,6\n7,8,9\n')
+put('headless', good[:40])
+put('short', good[:-1])
+put('long', good + b'\n')
+put('future', good[:6] + b'\x04' + good[7:])
+put('garbled', good.replace(b'shape', b'sh\0pe'))
+put('endless', good[:6] + b'\x02\0\xff\xff\xff\xff' + good[12:])
+shaped('huge', '(%d,)' % 2**60)
+shaped('overflowing', '(%d, %d)' % (2**60, 2**60))
+shaped('negative', '(-4, 6)')
+shaped('nested', '(' * 50 + '1' + ')' * 50)
+np.save('pickled', np.array([{}, None]))
+np.save('single', np.zeros((4, 6), 'f4'))
+np.save('words', np.full((4, 6), 'ab'))
+np.save('turned', np.zeros((6, 4)))
+np.save('two', np.full((4, 6), 2, 'u1').view(bool))
+np.savez('archive', np.zeros(3))
+os.rename('archive.npz', 'archive.npy')
+os.mkdir('folder.npy')
+os.mkfifo('pipe.npy')
+"#;
+
+#[test]
+fn bad_files_are_named_with_their_cause() {
+    on_ranks([1, 3], |world| {
+        let folder = Scratch::new(world);
+        python(&folder, FILES);
+        let tiles = Decomposition::balanced(world, [4, 6], [Bounded; 2])?;
+        let mut array = Array::new(&tiles, 7.0)?;
+        for (name, kind, cause) in [
+            ("missing", Io, "No such file"),
+            ("folder", Io, "it is a folder"),
+            ("pipe", Io, "no regular file"),
+            ("nothing", InvalidData, "0 bytes cannot hold its header"),
+            ("text", InvalidData, "no .npy file"),
+            ("archive", InvalidData, ".npz archive"),
+            ("headless", InvalidData, "40 bytes cannot hold its header"),
+            ("short", InvalidData, "needs 320 bytes, but it has 319"),
+            ("long", InvalidData, "needs 320 bytes, but it has 321"),
+            ("future", InvalidData, "version 4.0"),
+            ("garbled", InvalidData, "header is damaged"),
+            ("endless", InvalidData, "claims 4294967307 bytes"),
+            ("huge", Limit, "[1152921504606846976] is too large"),
+            ("overflowing", Limit, "is too large"),
+            ("negative", InvalidData, "header is damaged"),
+            ("nested", InvalidData, "more than 12 deep"),
+            ("pickled", InvalidData, "pickled"),
+            ("single", InvalidData, "holds float32, but is read as f64"),
+            ("words", InvalidData, "holds <U2"),
+            ("turned", InvalidData, "shape [6, 4], but is read as f64 with the shape [4, 6]"),
+        ] {
+            let name = format!("{name}.npy");
+            refused(
+                world,
+                npy::read_into(folder.join(&name), &tiles, &mut array),
+                kind,
+                &[&name, cause],
+            );
+            assert!(array.as_slice().iter().all(|&cell: &f64| cell == 7.0));
+        }
+        let mut flags = Array::new(&tiles, true)?;
+        let read = npy::read_into(folder.join("two.npy"), &tiles, &mut flags);
+        refused(world, read, InvalidData, &["two.npy", "no valid bool"]);
+        assert!(bytemuck::cast_slice::<bool, u8>(flags.as_slice()).iter().all(|&byte| byte < 2));
+
+        let before = listing(&folder);
+        for (name, cause) in
+            [("folder.npy", "folder"), ("pipe.npy", "regular"), ("no/u", "No such")]
+        {
+            refused(world, npy::write(folder.join(name), &tiles, &array), Io, &[name, cause]);
+        }
+        assert_eq!(listing(&folder), before);
+        npy::read_into(folder.join("good.npy"), &tiles, &mut array)?;
+        Ok(())
+    });
+}
+
+#[test]
+fn ranks_that_differ_in_their_arguments_or_in_what_they_see_are_told() {
+    on_ranks([3], |world| {
+        let (folder, last) = (Scratch::new(world), world.rank() == 2);
+        let tiles = Decomposition::balanced(world, [6], [Bounded])?;
+        let path = folder.join(if last { "b.npy" } else { "a.npy" });
+        refused(world, npy::write(path, &tiles, &[1_u8; 2]), Disagreement, &["a.npy", "b.npy"]);
+        let (path, len) = (folder.join("a.npy"), 2 + usize::from(last));
+        refused(world, npy::write(&path, &tiles, &vec![1_u8; len]), Length, &["a.npy", "rank 2"]);
+        let written = match last {
+            true => npy::write(&path, &tiles, &[1_i8; 2]),
+            false => npy::write(&path, &tiles, &[1_u8; 2]),
+        };
+        refused(world, written, Disagreement, &["i8", "u8"]);
+        assert!(listing(&folder).is_empty());
+
+        // A relative path from another folder is what a disk within one node looks like.
+        alone(world, || ["0", "1"].iter().for_each(|it| fs::create_dir(folder.join(it)).unwrap()));
+        npy::write(folder.join("0/u.npy"), &tiles, &[1_u8; 2])?;
+        Save::begin(world, folder.join("0/run"))?.commit()?;
+        let (before, home) = (listing(&folder), env::current_dir()?);
+        env::set_current_dir(folder.join(if last { "1" } else { "0" }))?;
+        let unshared = &["rank 2", "all ranks share"];
+        refused(world, npy::header(world, "u.npy"), Io, unshared);
+        refused(world, npy::write("u.npy", &tiles, &[2_u8; 2]), Io, unshared);
+        refused(world, Checkpoint::find(world, "run"), Io, unshared);
+        refused(world, Save::begin(world, "run"), Io, unshared);
+        alone(world, || assert_eq!(listing(&folder), before));
+        npy::write(folder.join("1/u.npy"), &tiles, &[3_u8; 2])?;
+        refused(world, npy::read_into("u.npy", &tiles, &mut [0_u8; 2]), Io, unshared);
+        Ok(env::set_current_dir(home)?)
+    });
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_without_permissions_is_neither_read_nor_replaced() {
+    use std::os::unix::fs::PermissionsExt;
+
+    on_ranks([2], |world| {
+        let folder = Scratch::new(world);
+        let (path, tiles) = (folder.join("u.npy"), Decomposition::balanced(world, [2], [Bounded])?);
+        npy::write(&path, &tiles, &[1_u8])?;
+        let permit = |path, mode| fs::set_permissions(path, fs::Permissions::from_mode(mode));
+        alone(world, || permit(&*folder, 0o777).and(permit(&path, 0)).unwrap());
+        // Root may open anything, so it becomes nobody. For other users this call does nothing.
+        // SAFETY: it takes a number, and changes only this thread's rights.
+        let user = unsafe { libc::setfsuid(65534) };
+        let (read, written) = (npy::header(world, &path), npy::write(&path, &tiles, &[2_u8]));
+        // SAFETY: as above.
+        unsafe { libc::setfsuid(user as libc::uid_t) };
+        refused(world, read, Io, &["u.npy", "Permission denied"]);
+        refused(world, written, Io, &["u.npy", "Permission denied"]);
+        Ok(())
+    });
+}

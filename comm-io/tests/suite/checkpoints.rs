@@ -1,0 +1,251 @@
+//! Saving and restoring, and all that a checkpoint refuses.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use comm_core::testing::on_ranks;
+use comm_io::ErrorKind::{Disagreement, InvalidArgument, InvalidData, Io, Limit};
+use comm_io::{Checkpoint, Distribution, Save};
+use comm_topology::{Decomposition, Wrap::Bounded};
+
+use crate::state::{Particle, has_no_debris, particles, restore, save};
+use crate::support::{Scratch, alone, copy, listing, python, refused};
+
+/// The file in a folder whose name ends so.
+fn file(folder: &Path, end: &str) -> PathBuf {
+    folder.join(listing(folder).iter().find(|it| it.to_string_lossy().ends_with(end)).unwrap())
+}
+
+#[test]
+fn any_number_of_ranks_restores_what_any_other_saved() {
+    on_ranks([7], |world| {
+        let folder = Scratch::new(world);
+        let path = folder.join("läufe 12:30/a");
+        assert!(Checkpoint::find(world, &path)?.is_none());
+        let first = |ranks| world.split((world.rank() < ranks).then_some(0), 0).unwrap();
+        let groups = [1, 2, 4, 7].map(first);
+        for (step, writers) in (0..).zip(&groups) {
+            if let Some(writers) = writers {
+                save(writers, &path, step)?;
+                let own = Checkpoint::open(writers, &path)?.list::<Particle>("particles")?;
+                assert_eq!(own, particles(writers, step));
+            }
+            has_no_debris(world, &path, 0);
+            for readers in groups.iter().flatten() {
+                assert_eq!(restore(readers, &path)?, step);
+            }
+            alone(world, || ());
+        }
+        // The checksum is that of the file, whoever wrote which part.
+        python(
+            &folder,
+            "import json, os, zlib
+os.chdir(os.path.join(os.listdir()[0], 'a'))
+manifest = json.load(open('checkpoint.json'))
+os.chdir(manifest['folder'])
+for entry in manifest['arrays'].values():
+    assert zlib.crc32(open(entry['file'], 'rb').read()) == entry['crc32']
+assert list(np.load(manifest['arrays']['particles']['file'])['id']) == list(range(3, 14))",
+        );
+        Ok(())
+    });
+}
+
+/// Three ranks saved this at step 40. No release may change it.
+#[test]
+fn a_checkpoint_of_version_1_opens_whole_and_can_be_replaced() {
+    let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/version-1");
+    on_ranks([2, 3], |world| {
+        if std::env::var_os("MAKE_FIXTURE").is_some() && world.size() == 2 {
+            return Ok(());
+        }
+        if std::env::var_os("MAKE_FIXTURE").is_some() {
+            save(world, &stored, 40)?;
+        }
+        assert_eq!(restore(world, &stored)?, 40);
+        let saved = Checkpoint::open(world, &stored)?;
+        assert!(saved.names().eq(["particles", "u", "step", "time"]));
+        let lengths = if world.size() == 3 { &[0, 3, 8][..] } else { &[6, 5] };
+        assert_eq!(saved.list::<Particle>("particles")?.len(), lengths[world.rank()]);
+
+        let folder = Scratch::new(world);
+        let path = folder.join("run");
+        alone(world, || copy(&stored, &path));
+        save(world, &path, 41)?;
+        has_no_debris(world, &path, 0);
+        Ok(())
+    });
+}
+
+#[test]
+fn names_are_text_and_values_keep_their_bits() {
+    on_ranks([3], |world| {
+        let folder = Scratch::new(world);
+        let (path, long) = (folder.join("run"), "é".repeat(500));
+        let names = ["../../u", "/u", "U", "u", ".", "a \"b\" <c> & 流", &long];
+        let cells = Distribution::by_index(world, [2 - world.rank() as u64])?;
+        let nan = f64::from_bits(0xFFF8_0000_0000_1234);
+        let settings: HashMap<_, _> = (0..20).map(|n| (n.to_string(), Some(n))).collect();
+        let mut save = Save::begin(world, &path)?;
+        for (number, name) in names.iter().enumerate() {
+            save.array(name, &cells, &[10 * number + world.rank()])?;
+        }
+        save.value("floats", &[nan, -0.0, f64::INFINITY, 5e-324])?;
+        save.value("settings", &settings)?;
+        save.list::<Particle>("none", &[])?;
+        save.commit()?;
+
+        assert!(listing(&folder).iter().all(|it| it.starts_with("run")));
+        let saved = Checkpoint::open(world, &path)?;
+        for (number, name) in names.iter().enumerate() {
+            let mut value = [0_usize];
+            saved.array_into(name, &cells, &mut value)?;
+            assert_eq!(value, [10 * number + world.rank()]);
+        }
+        let floats = saved.value::<[f64; 4]>("floats")?.map(f64::to_bits);
+        assert_eq!(floats, [nan, -0.0, f64::INFINITY, 5e-324].map(f64::to_bits));
+        assert_eq!(saved.value::<HashMap<String, Option<i32>>>("settings")?, settings);
+        assert_eq!(saved.list::<Particle>("none")?, []);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_save_that_fails_or_is_dropped_changes_nothing() {
+    on_ranks([3], |world| {
+        let path = Scratch::new(world);
+        save(world, &path, 1)?;
+        let (tiles, rank) = (Decomposition::balanced(world, [3, 1], [Bounded; 2])?, world.rank());
+        let own = Distribution::by_index(&world.split(Some(rank), 0)?.unwrap(), [0])?;
+        type Step<'a> = &'a dyn Fn(&mut Save) -> comm_io::Result<()>;
+        let cases: [(Step, _, _); 9] = [
+            (&|it| it.value("a", &1), InvalidArgument, "has that name already"),
+            (&|it| it.value("b\n", &1), InvalidArgument, "control characters"),
+            (&|it| it.value("b", &rank), Disagreement, "value: 1"),
+            (&|it| it.value("b", &"b".repeat(1 << 20)), Limit, "the limit is 1048576"),
+            (&|it| it.list(["b", "b", "c"][rank], &[1_u8]), Disagreement, "rank 2"),
+            (&|it| it.array("b", &own, &[1_u8]), InvalidArgument, "the checkpoint's 3"),
+            (&|it| it.xdmf(&["b"], [0.0; 2], [1.0; 2]), InvalidArgument, "no array \"b\""),
+            (&|it| it.xdmf(&["a"], [0.0; 3], [1.0; 3]), InvalidArgument, "shape [3, 1]"),
+            (&|it| it.xdmf(&["a"], [0.0; 2], [0.0; 2]), InvalidArgument, "spacing [0.0, 0.0]"),
+        ];
+        for (step, kind, cause) in cases {
+            let mut save = Save::begin(world, &*path)?;
+            save.array("a", &tiles, &[1_u8])?;
+            refused(world, step(&mut save), kind, &[cause]);
+            refused(world, save.commit(), kind, &["an earlier call", cause]);
+            has_no_debris(world, &path, 0);
+        }
+        let mut dropped = Save::begin(world, &*path)?;
+        dropped.array("a", &tiles, &[1_u8])?;
+        refused(world, Save::begin(world, &*path), Io, &["another save"]);
+        drop(dropped);
+        has_no_debris(world, &path, 0);
+        assert_eq!(restore(world, &path)?, 1);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_save_deletes_nothing_of_the_users() {
+    on_ranks([2], |world| {
+        let path = Scratch::new(world);
+        let lookalike = path.join("save-1-0123456789abcdef");
+        save(world, &path, 1)?;
+        alone(world, || {
+            fs::write(file(&path, "0-u.npy").with_file_name("notes.npy"), "mine").unwrap();
+            fs::create_dir(&lookalike).unwrap();
+            fs::write(lookalike.join("0-u.npy"), "mine").unwrap();
+        });
+        save(world, &path, 2)?;
+        save(world, &path, 3)?;
+        has_no_debris(world, &path, 4);
+
+        for (name, kind) in [("checkpoint.xdmf", Io), ("checkpoint.json", InvalidData)] {
+            alone(world, || fs::write(path.join(name), "{}").unwrap());
+            refused(world, save(world, &path, 4), kind, &[name, "will replace it"]);
+            assert_eq!(fs::read(path.join(name))?, b"{}");
+        }
+        let link = || std::os::unix::fs::symlink("0-u.npy", lookalike.join(".comm-journal"));
+        alone(world, || link().unwrap());
+        refused(world, save(world, &lookalike, 4), Io, &[".comm-journal", "a link"]);
+        assert_eq!(fs::read(lookalike.join("0-u.npy"))?, b"mine");
+        Ok(())
+    });
+}
+
+#[test]
+fn damage_and_wrong_requests_are_named() {
+    on_ranks([3], |world| {
+        let path = Scratch::new(world);
+        refused(world, Checkpoint::open(world, path.join("no")), Io, &["no such folder"]);
+        refused(world, Checkpoint::open(world, &*path), Io, &["no checkpoint.json"]);
+        save(world, &path, 1)?;
+        let saved = Checkpoint::open(world, &*path)?;
+        refused(world, saved.header("v"), InvalidArgument, &["no array \"v\"", "arrays [\"u\"]"]);
+        refused(world, saved.list::<f64>("u"), InvalidArgument, &["no list \"u\""]);
+        refused(world, saved.list::<[f64; 3]>("particles"), InvalidData, &["charge", "[f64; 3]"]);
+        refused(world, saved.value::<String>("step"), InvalidData, &["\"step\" is no"]);
+
+        fn replace(bytes: &mut Vec<u8>, old: &str, new: &str) {
+            *bytes = String::from_utf8_lossy(bytes).replace(old, new).into();
+        }
+        type Change = fn(&mut Vec<u8>);
+        let changes: [(_, Change, _); 8] = [
+            ("-u.npy", |it| it[300] ^= 1, Some("checksum")),
+            ("-u.npy", |it| it[128..144].rotate_left(8), Some("checksum")),
+            ("-u.npy", |it| it.truncate(400), Some("too short")),
+            ("-particles.npy", |it| *it.last_mut().unwrap() ^= 1, Some("checksum")),
+            (".json", |it| it.truncate(200), Some("damaged")),
+            (".json", |it| replace(it, "\"01\"", "\"02\""), Some("checksum")),
+            (".json", |it| replace(it, "\"version\": 1", "\"version\": 2"), Some("version 2")),
+            (".json", |it| replace(it, "\n", "\r\n"), None),
+        ];
+        for (end, change, cause) in changes {
+            let file = file(&path, end);
+            let (whole, mut changed) = (fs::read(&file)?, fs::read(&file)?);
+            change(&mut changed);
+            alone(world, || fs::write(&file, changed).unwrap());
+            match cause {
+                Some(cause) => refused(world, restore(world, &path), InvalidData, &[end, cause]),
+                None => assert_eq!(restore(world, &path)?, 1),
+            }
+            if cause == Some("version 2") {
+                refused(world, save(world, &path, 2), InvalidData, &["version 2"]);
+            }
+            // Where this save may begin, it takes away its own files and no others.
+            drop(Save::begin(world, &*path).map(|mut it| it.list("a", &[1_u8])));
+            alone(world, || fs::write(&file, whole).unwrap());
+            has_no_debris(world, &path, 0);
+        }
+        alone(world, || fs::remove_file(file(&path, "-u.npy")).unwrap());
+        refused(world, restore(world, &path), Io, &["-u.npy", "No such file"]);
+        save(world, &path, 2)?;
+        refused(world, saved.header("particles"), Io, &["a later save"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_type_that_could_not_be_read_again_is_not_saved() {
+    macro_rules! nested {
+        ($($outer:ident $inner:ty),*) => {$(
+            #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+            #[repr(C)]
+            struct $outer {
+                inner: $inner,
+            }
+            impl comm_io::Element for $outer {}
+            comm_io::record!($outer { inner });
+        )*};
+    }
+    nested!(A u8, B A, C B, D C, E D, F E);
+    on_ranks([2], |world| {
+        let path = Scratch::new(world);
+        let mut save = Save::begin(world, &*path)?;
+        save.list::<C>("three", &[])?;
+        refused(world, save.list::<F>("six", &[]), InvalidData, &["cannot save", "12 deep"]);
+        Ok(())
+    });
+}

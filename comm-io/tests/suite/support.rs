@@ -1,0 +1,101 @@
+//! Folders that all ranks see, NumPy, and the check of an error.
+
+use std::ffi::{OsStr, OsString};
+use std::ops::Deref;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, thread};
+
+use comm_collectives::Collectives;
+use comm_io::{Communicator, ErrorKind, Result};
+use tempfile::TempDir;
+
+/// An empty folder, which goes when all ranks have dropped it.
+pub(crate) struct Scratch {
+    world: Communicator,
+    path: PathBuf,
+    _owner: Option<TempDir>,
+}
+
+impl Scratch {
+    pub(crate) fn new(world: &Communicator) -> Self {
+        let owner = (world.rank() == 0).then(|| tempfile::tempdir().unwrap());
+        let path = shared(world, owner.as_ref().map(TempDir::path));
+        Self { world: world.clone(), path, _owner: owner }
+    }
+}
+
+impl Deref for Scratch {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if !thread::panicking() {
+            self.world.barrier().unwrap();
+        }
+    }
+}
+
+/// Rank 0's path.
+pub(crate) fn shared(world: &Communicator, path: Option<&Path>) -> PathBuf {
+    let bytes = world.broadcast(0, path.map_or(&[][..], |it| it.as_os_str().as_bytes())).unwrap();
+    OsStr::from_bytes(&bytes).into()
+}
+
+/// Has rank 0 do `work` while the others wait.
+pub(crate) fn alone(world: &Communicator, work: impl FnOnce()) {
+    world.barrier().unwrap();
+    if world.rank() == 0 {
+        work();
+    }
+    world.barrier().unwrap();
+}
+
+/// Runs a script in the folder, once, with NumPy as `np`.
+pub(crate) fn python(folder: &Scratch, script: &str) {
+    alone(&folder.world, || {
+        let python = env::var_os("COMM_TEST_PYTHON").unwrap_or_else(|| OsString::from("python3"));
+        let mut command = Command::new(python);
+        command.arg("-c").arg(format!("import numpy as np\n{script}")).current_dir(&**folder);
+        let output = command.output().expect("COMM_TEST_PYTHON or python3 can be started");
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    });
+}
+
+/// Asserts an error of this `kind` with all these `words`, and the same text on every rank.
+#[track_caller]
+pub(crate) fn refused<T>(world: &Communicator, result: Result<T>, kind: ErrorKind, words: &[&str]) {
+    let Err(error) = result else { panic!("there is no error with {words:?}") };
+    let text = error.to_string();
+    assert!(error.kind() == kind && words.iter().all(|it| text.contains(it)), "{error:?}");
+    assert_eq!(world.broadcast(0, text.as_bytes()).unwrap(), text.as_bytes(), "{text}");
+}
+
+/// The paths of all that is in a folder, from there, in order.
+pub(crate) fn listing(folder: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder).unwrap().map(std::io::Result::unwrap) {
+        let name = PathBuf::from(entry.file_name());
+        if entry.file_type().unwrap().is_dir() {
+            found.extend(listing(&entry.path()).iter().map(|inner| name.join(inner)));
+        }
+        found.push(name);
+    }
+    found.sort();
+    found
+}
+
+/// Copies a folder with all that is in it.
+pub(crate) fn copy(from: &Path, to: &Path) {
+    fs::create_dir(to).unwrap();
+    for name in listing(from) {
+        let (from, to) = (from.join(&name), to.join(name));
+        if from.is_dir() { fs::create_dir(to) } else { fs::copy(from, to).map(drop) }.unwrap();
+    }
+}
