@@ -57,12 +57,6 @@ assert list(np.load(manifest['arrays']['particles']['file'])['id']) == list(rang
 fn a_checkpoint_of_version_1_opens_whole_and_can_be_replaced() {
     let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/version-1");
     on_ranks([2, 3], |world| {
-        if std::env::var_os("MAKE_FIXTURE").is_some() && world.size() == 2 {
-            return Ok(());
-        }
-        if std::env::var_os("MAKE_FIXTURE").is_some() {
-            save(world, &stored, 40)?;
-        }
         assert_eq!(restore(world, &stored)?, 40);
         let saved = Checkpoint::open(world, &stored)?;
         assert!(saved.names().eq(["particles", "u", "step", "time"]));

@@ -110,7 +110,6 @@ fn the_cycles_do_not_grow_with_the_size_and_leave_no_divergence() {
         // An odd size has a narrow last cell on its coarse levels, which costs a few cycles.
         for family in [[16, 64, 512], [17, 65, 513], [23, 95, 383]] {
             let counts = family.map(cycles);
-            println!("{family:?} {counts:?}");
             assert!(counts[2] <= counts[0].max(counts[1]) && counts[2] <= 10, "{counts:?}");
         }
     });
