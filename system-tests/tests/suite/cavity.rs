@@ -76,7 +76,7 @@ fn the_steady_flow_is_the_published_one_and_so_is_its_picture() {
 }
 
 /// Pinned, so that runs on other MPIs, node layouts and processors are held to the same line.
-const LINE: &str = "";
+const LINE: &str = "steps=50 u_min=-0.101367 checksum=A85FF30CBCA9F8D4";
 
 #[test]
 fn the_line_is_identical_on_any_number_of_ranks() {
