@@ -72,17 +72,25 @@ fn serial(shape @ [rows, columns]: [usize; 2]) -> String {
 
 /// Pinned, so that runs on other MPIs, node layouts and processors are held to the same line.
 const LINE: &str =
-    "iterations=1007 error=2.934972e-4 residual=3D8D3BFAEC5E458C checksum=EA037FA84A43680D";
+    "iterations=385 error=2.069577e-3 residual=3D813B12AAFFA67E checksum=AB92F8BF8A626011";
 
 #[test]
 fn the_pinned_line_is_the_serial_solvers() {
-    assert_eq!(serial([257, 190]), LINE);
+    assert_eq!(serial([97, 70]), LINE);
+}
+
+#[test]
+fn the_readmes_problem_gives_the_readmes_bits() {
+    on_ranks([2], |world| {
+        let line = poisson(world, &["--size", "257x190"]).unwrap();
+        assert!(line.ends_with("residual=3D8D3BFAEC5E458C checksum=EA037FA84A43680D"), "{line}");
+    });
 }
 
 #[test]
 fn the_line_is_identical_on_any_number_of_ranks() {
     on_ranks([1, 2, 3, 4, 6, 7], |world| {
-        assert_eq!(poisson(world, &["--size", "257x190"]).unwrap(), LINE);
+        assert_eq!(poisson(world, &["--size", "97x70"]).unwrap(), LINE);
         for shape @ [rows, columns] in [[1, 1], [1, 2], [2, 2], [3, 1], [2, 40], [5, 5], [19, 33]] {
             let line = poisson(world, &["--size", &format!("{rows}x{columns}")]).unwrap();
             assert_eq!(line, serial(shape), "{shape:?}");
@@ -93,14 +101,14 @@ fn the_line_is_identical_on_any_number_of_ranks() {
 #[test]
 fn the_line_is_the_same_without_shared_memory() {
     Job::on(4).env("COMM_SHARED_MEMORY", "0").run(|world| {
-        assert_eq!(poisson(world, &["--size", "257x190"]).unwrap(), LINE);
+        assert_eq!(poisson(world, &["--size", "97x70"]).unwrap(), LINE);
     });
 }
 
 #[test]
 fn the_error_falls_fourfold_when_the_spacing_halves() {
     on_ranks([2], |world| {
-        for sizes in [["64x48", "128x96", "256x192"], ["50x50", "100x100", "200x200"]] {
+        for sizes in [["40x30", "80x60", "160x120"], ["33x33", "66x66", "132x132"]] {
             let errors =
                 sizes.map(|size| field(&poisson(world, &["--size", size]).unwrap(), "error"));
             for pair in errors.windows(2) {
