@@ -11,4 +11,4 @@ macro_rules! pages {
 mod readme {}
 
 pages!(cluster, collectives, devices, files, grids, guarantees, halos);
-pages!(migrating, mistakes, performance, reproducibility, testing, topology);
+pages!(migrating, mistakes, particles, performance, reproducibility, testing, topology);

@@ -3,14 +3,13 @@
 //!
 //! `cargo xtask run -n 6 particles -- --particles 100000 --steps 50`
 
-use std::collections::BTreeMap;
 use std::error::Error;
 use std::process::ExitCode;
 
 use bytemuck::{Pod, Zeroable};
 use clap::Parser;
 use comm_collectives::{Collectives, op::Sum};
-use comm_topology::{Communicator, Decomposition, Element, Wrap, sparse_exchange};
+use comm_topology::{Communicator, Decomposition, Element, Wrap};
 
 /// The box is this many unit cells on a side.
 pub(crate) const EDGE: usize = 64;
@@ -48,6 +47,10 @@ impl Particle {
         }
     }
 
+    fn cell(&self) -> [isize; 2] {
+        self.position.map(|x| x as isize)
+    }
+
     pub(crate) fn advance(&mut self) {
         for (position, velocity) in self.position.iter_mut().zip(self.velocity) {
             *position = (*position + velocity + EDGE as f64) % EDGE as f64;
@@ -61,24 +64,6 @@ impl Particle {
 
 fn scramble(seed: u64) -> u64 {
     (0..3).fold(!seed, |x, _| (x ^ (x >> 31)).wrapping_mul(0x9E37_79B9_7F4A_7C15))
-}
-
-/// Sends every particle that is outside this rank's tile to its owner, and takes in the arrivals.
-fn migrate(tiles: &Decomposition<2>, particles: &mut Vec<Particle>) -> comm_topology::Result<()> {
-    let mut leaving = BTreeMap::<usize, Vec<Particle>>::new();
-    particles.retain(|particle| {
-        let cell = particle.position.map(|x| x as usize);
-        let owner = tiles.tiling().owner(cell).expect("particles stay in the box");
-        let stays = owner == tiles.communicator().rank();
-        if !stays {
-            leaving.entry(owner).or_default().push(*particle);
-        }
-        stays
-    });
-    for (_source, arrivals) in sparse_exchange(tiles.communicator(), leaving)? {
-        particles.extend(arrivals);
-    }
-    Ok(())
 }
 
 /// Returns the particles in this rank's tile after `steps` steps.
@@ -95,10 +80,10 @@ pub(crate) fn simulate(
     particles
         .extend((world.rank()..count).step_by(world.size()).map(|id| Particle::new(id as u64)));
 
-    migrate(&tiles, &mut particles)?;
+    tiles.migrate(&mut particles, Particle::cell)?;
     for _ in 0..steps {
         particles.iter_mut().for_each(Particle::advance);
-        migrate(&tiles, &mut particles)?;
+        tiles.migrate(&mut particles, Particle::cell)?;
     }
     Ok(particles)
 }

@@ -10,6 +10,7 @@ mod factorise;
 mod graph;
 mod grid;
 mod indexed;
+mod migration;
 #[expect(clippy::missing_errors_doc, missing_docs, reason = "internal")]
 mod mover;
 mod redistribution;

@@ -80,6 +80,9 @@ impl Checkpoint {
 
     /// A small value. Not collective.
     ///
+    /// Numbers convert as in `serde`: an integer into any integer type that holds it, and any number into
+    /// a float, which may round it. Ask for the type that you saved to keep a float's bits.
+    ///
     /// # Errors
     /// If there is no value of that name, or it cannot be decoded as a `T`.
     pub fn value<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
@@ -126,7 +129,7 @@ impl Checkpoint {
     ///
     /// On as many ranks as saved it, each gets its own part back. On another number, the parts are joined in
     /// the order of their ranks and cut evenly, the first ranks taking one more where there is a remainder.
-    /// Send particles on to their owners after that.
+    /// So [`migrate`](comm_topology::Decomposition::migrate) particles after that.
     ///
     /// # Errors
     /// On every rank: if there is no list of that name, its file is missing or damaged, it was saved from a

@@ -8,6 +8,7 @@ mod ghosts;
 mod graph;
 mod grid;
 mod merged;
+mod migration;
 mod neighbour_exchange;
 mod particles;
 mod redistribution;

@@ -1,0 +1,72 @@
+//! Sends particles to the ranks that own their cells.
+
+use std::collections::BTreeMap;
+
+use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::channel::sparse_exchange;
+use comm_core::internal::error;
+use comm_core::internal::progress::Site;
+use comm_core::{Element, ErrorKind, Result};
+
+use crate::Decomposition;
+
+impl<const D: usize> Decomposition<D> {
+    /// Moves each of `items` to the rank that owns its global `cell`, however far away. Collective.
+    ///
+    /// Those that stay keep their order, and the arrivals follow by the rank that they came from. So
+    /// the order is the same on every run, but not on another decomposition.
+    ///
+    /// ```
+    /// use comm_topology::{Decomposition, Wrap::Periodic};
+    ///
+    /// # fn main() -> std::process::ExitCode { comm_topology::run(|world| {
+    /// let tiles = Decomposition::balanced(world, [100], [Periodic])?;
+    /// let mut positions = vec![0.5, 41.25, 99.0];
+    /// tiles.migrate(&mut positions, |&x| [x as isize])?;
+    /// assert!(positions.iter().all(|&x| tiles.tile()[0].contains(&(x as usize))));
+    /// # Ok(()) }) }
+    /// ```
+    ///
+    /// # Errors
+    /// On every rank, if the ranks differ in `T` or in the decomposition, or a cell lies outside the
+    /// array. That holds on a periodic axis too, since only you can wrap an item's position. Nothing has
+    /// moved then.
+    #[track_caller]
+    pub fn migrate<T: Element>(
+        &self,
+        items: &mut Vec<T>,
+        mut cell: impl FnMut(&T) -> [isize; D],
+    ) -> Result<()> {
+        let (comm, tiles, tile) = (self.communicator(), self.describe(), self.tile());
+        let call = Call::new(Site::here("migration")).element::<T>().text("tiles", &tiles);
+        let span = call.site().enter(0);
+
+        let (mut leaving, mut places) = (BTreeMap::<usize, Vec<T>>::new(), Vec::new());
+        let sorted = items.iter().enumerate().try_for_each(|(place, item)| {
+            let cell = cell(item);
+            // A negative index becomes one beyond any array.
+            let index = cell.map(isize::cast_unsigned);
+            if (0..D).all(|axis| tile[axis].contains(&index[axis])) {
+                return Ok(());
+            }
+            let owner = self.tiling().owner(index).ok_or_else(|| {
+                let shape = self.shape();
+                let message =
+                    format!("item {place} is in the cell {cell:?}, outside the array of {shape:?}");
+                error(ErrorKind::InvalidArgument, message)
+            })?;
+            leaving.entry(owner).or_default().push(*item);
+            places.push(place);
+            Ok(())
+        });
+        agree(comm, &call, sorted)?;
+
+        span.add_bytes(|| places.len() * size_of::<T>());
+        let outgoing: Vec<_> = leaving.iter().map(|(&owner, items)| (owner, &items[..])).collect();
+        let arrivals = sparse_exchange(comm, &call, &outgoing)?;
+        let (mut gone, mut each) = (places.into_iter().peekable(), 0..);
+        items.retain(|_| each.next().is_some_and(|place| gone.next_if_eq(&place).is_none()));
+        arrivals.iter().for_each(|(_, arrived)| items.extend_from_slice(arrived));
+        Ok(())
+    }
+}
