@@ -10,10 +10,13 @@ use crate::error::Result;
 pub trait SumCells<T>: PackedCells {}
 
 /// Sums that travel as bytes. Each cell says where it ends, so the sender and the receiver may cut
-/// their runs differently. The methods panic if `cells` is out of range.
+/// their runs differently. The methods panic if a cell is out of range.
 pub trait PackedCells {
     /// How many cells there are.
     fn cell_count(&self) -> usize;
+
+    /// Whether a cell has been given any term.
+    fn has_terms(&self, cell: usize) -> bool;
 
     /// Appends the cells to `out`: 16 bytes each, and up to 292 for one of very wide range.
     fn pack(&self, cells: Range<usize>, out: &mut Vec<u8>);

@@ -85,7 +85,8 @@ impl<E: Copy, const D: usize> HaloBuilder<E, D> {
     }
 
     /// Whether to fill the ghosts that lie outside the tile on more than one axis. Without them only
-    /// faces are exchanged, which suffices for a star-shaped stencil and needs fewer peers.
+    /// faces are exchanged, which suffices for a star-shaped stencil and needs fewer peers. Depositing
+    /// particles, or interpolating to them, needs the corners.
     pub fn corners(self, corners: bool) -> Self {
         Self { corners, ..self }
     }

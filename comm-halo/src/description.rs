@@ -79,7 +79,8 @@ impl<const D: usize> Description<D> {
             flips: flips.into_iter().map(valued).collect(),
             arithmetic: wall.map(|wall| (wall.arithmetic)(number)),
         };
-        let field = HaloField { tiles: self.tiles.clone(), frame, reach: widths };
+        let field =
+            HaloField { tiles: self.tiles.clone(), frame, ghosts: self.ghosts, reach: widths };
         Ok(Share { field, local, own, peers })
     }
 

@@ -1,8 +1,12 @@
 //! The regions of one field's padded array.
 
+use comm_core::internal::error;
+use comm_core::internal::memory::PackedCells;
+use comm_core::{ErrorKind, Result};
 use comm_topology::internal::Frame;
 use comm_topology::{Decomposition, Layout};
 
+use crate::schedule::Ghosts;
 use crate::{Region, Side};
 
 /// One [field](crate::Halo::field) of a plan: the layout of its padded array, and its regions.
@@ -12,6 +16,7 @@ use crate::{Region, Side};
 pub struct HaloField<const D: usize> {
     pub(crate) tiles: Decomposition<D>,
     pub(crate) frame: Frame<D>,
+    pub(crate) ghosts: Ghosts<D>,
     /// The greatest widths of any field in the plan.
     pub(crate) reach: [(usize, usize); D],
 }
@@ -54,6 +59,26 @@ impl<const D: usize> HaloField<D> {
     /// The owned cells outside the [`core`](Self::core), as at most `2 * D` disjoint regions.
     pub fn rim(&self) -> impl Iterator<Item = Region<D>> + Clone + use<D> {
         self.owned().around(self.core())
+    }
+
+    /// Refuses sums with terms in padding that the plan leaves out. On another decomposition those
+    /// terms would lie in an owned cell, and count.
+    pub(crate) fn check_sums(&self, sums: &dyn PackedCells) -> Result<()> {
+        self.frame.extent().check(sums.cell_count())?;
+        if self.ghosts.cover_padding() {
+            return Ok(());
+        }
+        let tile = self.owned().ranges();
+        let mut padding = self.padded().around(self.owned()).flat_map(|region| region.cells());
+        let is_lost = |&(index, offset): &([isize; D], usize)| {
+            !self.ghosts.cover(&tile, index) && sums.has_terms(offset)
+        };
+        let Some((index, _)) = padding.find(is_lost) else { return Ok(()) };
+        let message = format!(
+            "the terms in the ghost {index:?} of the tile {tile:?} would be lost, since the plan \
+             leaves it out: deposit through one with corners, and with all of its padding filled"
+        );
+        Err(error(ErrorKind::InvalidArgument, message))
     }
 }
 

@@ -152,16 +152,20 @@ impl<E: Copy, const D: usize> Halo<E, D> {
     /// length: adds each ghost's terms to its cell's. The results have the same bits on any
     /// decomposition. Collective with the neighbours.
     ///
-    /// Where an odd rule changes a ghost's sign, its cell gets `0.0` minus its terms.
+    /// Ghosts keep their terms, so call it once for each `clear`, and exchange the rounded values before
+    /// you read their ghosts. Where an odd rule changes a ghost's sign, its cell gets `0.0` minus its
+    /// terms. Beyond a constant or untouched boundary, terms count nowhere.
     ///
     /// Its buffers grow on first use, and when sums take more room than before.
     ///
     /// # Errors
-    /// As for [`exchange`](Self::exchange). If a neighbour made another call, no sum has changed.
+    /// As for [`exchange`](Self::exchange). If a neighbour made another call, no sum has changed. Terms
+    /// in a ghost that the plan leaves out, such as a corner, are a local error too.
     #[track_caller]
     pub fn reverse_sums(&mut self, sums: &mut impl SumCells<E>) -> Result<()> {
         let Plan { layouts, unshared, mover, .. } = &mut self.plan;
         let span = mover.enter("reverse halo exchange of sums", Sums);
+        layouts.fields[0].check_sums(sums).map_err(|cause| span.site().locate(cause))?;
         let extent = layouts.extent(0);
         let (copies, negated) = unshared.for_sums(extent.len);
         mover.reverse_sums(span.site(), extent, sums, copies, negated)

@@ -10,6 +10,7 @@ mod planes;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use comm_core::internal::error;
 use comm_core::{ErrorKind, Result};
@@ -47,6 +48,22 @@ impl<const D: usize> Ghosts<D> {
         let (low, high) = self.widths[axis];
         let shifted = |shift: [isize; D]| (-(shift[axis] as i128), shift[axis] as i128);
         self.shift.map_or((low as i128, high as i128), shifted)
+    }
+
+    /// Whether an exchange reaches all of the padding.
+    pub(crate) fn cover_padding(&self) -> bool {
+        self.corners && self.shift.is_none() && self.widths == self.padding
+    }
+
+    /// Whether an exchange reaches the cell at `index` in the padding of `tile`, whatever the rule
+    /// then makes of it.
+    pub(crate) fn cover(&self, tile: &[Range<isize>; D], index: [isize; D]) -> bool {
+        let in_window = |axis: usize| {
+            let (Range { start, end }, (low, high)) = (&tile[axis], self.reach(axis));
+            (*start as i128 - low..*end as i128 + high).contains(&(index[axis] as i128))
+        };
+        let outside = (0..D).filter(|&axis| !tile[axis].contains(&index[axis]));
+        (0..D).all(in_window) && (self.corners || outside.count() < 2)
     }
 
     /// The side whose wall value serves each of `folds`, starting from the source cell.

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use comm_core::testing::on_ranks;
-use comm_halo::{Communicator, Decomposition, Halo, Wrap};
+use comm_halo::{Communicator, Decomposition, ErrorKind, Halo, Wrap};
 use comm_reproducible::SumArray;
 use num_bigint::BigInt;
 
-use crate::oracle::{Case, Cell, Source};
+use crate::oracle::{Case, Cell, Rule, Source};
 use crate::window::builder;
 
 fn hash(number: usize) -> u64 {
@@ -60,17 +60,29 @@ fn check<const D: usize>(world: &Communicator, case: &Case<D>) {
             }
         }
     }
+    // Under a constant rule, the untouched cells are just those that the plan leaves out.
+    let filled = Case { rules: [[Rule::Constant(1); 2]; D], ..case.clone() }.windows();
+    let is_left_out = |offset: usize| filled[world.rank()][offset].1.source == Source::Untouched;
+    let own_terms = |offset| if is_left_out(offset) { vec![] } else { terms(world.rank(), offset) };
     let sum_of = |(offset, cell): (usize, &(bool, Cell))| match *cell {
         (true, Cell { source: Source::Copy(number), .. }) => exact_sum(&all[&number]).to_bits(),
-        _ => exact_sum(&terms(world.rank(), offset)).to_bits(),
+        _ => exact_sum(&own_terms(offset)).to_bits(),
     };
     let expected: Vec<_> = windows[world.rank()].iter().enumerate().map(sum_of).collect();
 
     let (mut sums, mut values) = (SumArray::new(expected.len()), vec![0.0; expected.len()]);
+    let left_out = halo.padded().cells().filter(|&(_, offset)| is_left_out(offset));
+    for ((index, offset), term) in left_out.zip([1.0, -0.0, f64::NAN].into_iter().cycle()).take(60)
+    {
+        sums.clear();
+        sums.add(offset, term);
+        let refusal = halo.reverse_sums(&mut sums).unwrap_err().to_string();
+        assert!(refusal.contains(&format!("the ghost {index:?}")), "{refusal} for {case:?}");
+    }
     for _ in 0..2 {
         sums.clear();
         for offset in 0..sums.len() {
-            terms(world.rank(), offset).into_iter().for_each(|term| sums.add(offset, term));
+            own_terms(offset).into_iter().for_each(|term| sums.add(offset, term));
         }
         halo.reverse_sums(&mut sums).unwrap();
         sums.values_into(&mut values).unwrap();
@@ -113,5 +125,18 @@ fn deposited_particles_give_the_same_bits_on_any_number_of_ranks() {
         }
         let is_rounded = |terms: &Vec<f64>| terms.iter().sum::<f64>() != exact_sum(terms);
         assert!(of_nodes.iter().any(is_rounded), "plain additions would pass too");
+    });
+}
+
+#[test]
+fn a_deposit_into_a_corner_that_the_plan_leaves_out_is_refused() {
+    on_ranks([1, 4], |world| {
+        let tiles = Decomposition::balanced(world, [4, 4], [Wrap::Periodic; 2]).unwrap();
+        let mut halo = Halo::<f64, 2>::builder(&tiles).corners(false).build().unwrap();
+        let mut charge = SumArray::new(halo.padded_len());
+        charge.add(halo.padded_len() - 1, 0.25);
+        let refusal = halo.reverse_sums(&mut charge).unwrap_err();
+        assert_eq!(refusal.kind(), ErrorKind::InvalidArgument);
+        assert!(refusal.to_string().contains("with corners"), "{refusal}");
     });
 }

@@ -229,6 +229,8 @@ impl<E: Copy> Ghosts<E> {
     /// [array's length](Self::array_len): adds each ghost's terms to its owner's. The results have the
     /// same bits on any partition. Collective with the neighbours.
     ///
+    /// Ghosts keep their terms, so call it once for each `clear`.
+    ///
     /// Its buffers grow on first use, and when sums take more room than before.
     ///
     /// # Errors

@@ -46,6 +46,10 @@ impl<T: Float> PackedCells for SumArray<T> {
         self.len()
     }
 
+    fn has_terms(&self, cell: usize) -> bool {
+        !self.pair(cell).is_empty() || self.spills.contains_key(&cell)
+    }
+
     fn pack(&self, cells: Range<usize>, out: &mut Vec<u8>) {
         self.pack_as(cells, out, identity, identity);
     }
