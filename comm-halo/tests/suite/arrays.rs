@@ -21,7 +21,7 @@ fn check(world: &Communicator, case: &Case<2>, transport: Transport) {
     let before = Array::from_vec(&halo, oracle::before(rank, &windows[rank])).unwrap();
     let exchanged = oracle::exchanged(rank, &windows[rank]);
     assert_eq!((before.owned(), before.padded()), (halo.owned(), halo.padded()));
-    assert_eq!((before.tile(), before.tiling()), (tiles.tile(), &case.tiling()));
+    assert_eq!((before.tile(), before.global_shape()), (tiles.tile(), case.shape()));
 
     let [mut blocking, mut started, mut reversed] = [(); 3].map(|()| before.clone());
     halo.exchange(&mut blocking).unwrap();
@@ -47,6 +47,8 @@ fn check(world: &Communicator, case: &Case<2>, transport: Transport) {
     let mut transposed = Array::new(layout, 0).unwrap();
     plan.forward(&before, &mut transposed).unwrap();
     assert!(transposed.owned().cells().all(|([x, y], _)| transposed[[x, y]] == value([y, x])));
+    let ([height, width], [rows, columns]) = (case.shape(), other.tile());
+    assert_eq!((transposed.global_shape(), transposed.tile()), ([width, height], [columns, rows]));
     scattered.fill(0);
     plan.backward(&transposed, &mut scattered).unwrap();
     assert_eq!(scattered.as_slice(), filled.as_slice());

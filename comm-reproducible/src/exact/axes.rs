@@ -18,8 +18,11 @@ impl<T: Float> ExactSum<T> {
     /// Sums a global array of this `shape` along `axes`, as `numpy.sum(array, axes)` would. Every
     /// rank gets all the `sums`: a row-major array over the other axes. Collective.
     ///
-    /// Each rank passes its `tile` of the array, and that tile's `terms` in row-major order. The plan
-    /// keeps a [`SumArray`] as long as the longest `sums`, which it allocates on first use.
+    /// Each rank passes its `tile` of the array, and that tile's `terms` in row-major order. For an
+    /// `Array` of `comm-topology`, pass its own `global_shape()` and `tile()`, which follow any
+    /// permutation of its axes.
+    ///
+    /// The plan keeps a [`SumArray`] as long as the longest `sums`, which it allocates on first use.
     ///
     /// ```
     /// # fn main() -> std::process::ExitCode {

@@ -65,9 +65,9 @@ fn wrong_length(shape: &[usize], expected: usize, len: usize) -> Error {
 }
 
 #[cold]
-fn wrong_layout(plan: &dyn Display, array: &dyn Display) -> Error {
-    let (plan, array) = (plan.to_string(), array.to_string());
-    let difference = if plan == array { ", but other ranks' tiles differ" } else { "" };
-    let message = format!("the plan is for {plan}; the array holds {array}{difference}");
+fn wrong_layout(wanted: &dyn Display, array: &dyn Display) -> Error {
+    let (wanted, array) = (wanted.to_string(), array.to_string());
+    let difference = if wanted == array { ", but other ranks' tiles differ" } else { "" };
+    let message = format!("the call is for {wanted}; the array holds {array}{difference}");
     error(ErrorKind::InvalidArgument, message)
 }

@@ -42,7 +42,9 @@ impl<const D: usize> Layout<D> {
     }
 
     /// With the global array's axes stored in this order, the slowest first, as `numpy.transpose`
-    /// takes them: `[1, 0]` makes columns contiguous.
+    /// takes them: `[1, 0]` makes columns contiguous. A later call replaces the order.
+    ///
+    /// An [`Array`](crate::Array) of this layout lists its axes in that order too.
     pub fn permuted(self, axes: [usize; D]) -> Self {
         Self { axes, ..self }
     }

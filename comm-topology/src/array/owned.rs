@@ -7,7 +7,7 @@ use comm_core::internal::memory::try_vec;
 use comm_core::{Element, Result};
 
 use super::frame::{Extent, Frame};
-use crate::{Field, FieldMut, Layout, Region, Tiling};
+use crate::{Field, FieldMut, Layout, Region};
 
 /// A rank's tile of a distributed array, with any ghosts, that knows its [`Layout`].
 ///
@@ -35,14 +35,14 @@ use crate::{Field, FieldMut, Layout, Region, Tiling};
 /// ```
 ///
 /// It does not dereference to a slice, which would pass for any array of its length: ask for
-/// [`as_slice`](Self::as_slice). With a [permuted](Layout::permuted) layout, indices, shifts and
-/// regions list the axes in the order of memory.
+/// [`as_slice`](Self::as_slice).
+///
+/// With a [permuted](Layout::permuted) layout it is a tile of the *transposed* global array: its shape,
+/// tile, indices, shifts and regions all list the axes in the order of memory.
 #[derive(Clone)]
 pub struct Array<T, const D: usize> {
     pub(super) cells: Vec<T>,
     pub(super) frame: Frame<D>,
-    tiling: Tiling<D>,
-    rank: usize,
 }
 
 impl<T, const D: usize> Array<T, D> {
@@ -64,10 +64,9 @@ impl<T, const D: usize> Array<T, D> {
     /// # Errors
     /// If their number is not the layout's, or its order of axes is no permutation.
     pub fn from_vec(layout: impl Into<Layout<D>>, cells: Vec<T>) -> Result<Self> {
-        let layout = layout.into();
-        let (frame, tiles) = (layout.frame()?, layout.tiles);
+        let frame = layout.into().frame()?;
         frame.extent().check(cells.len())?;
-        Ok(Self { cells, frame, tiling: tiles.tiling().clone(), rank: tiles.communicator().rank() })
+        Ok(Self { cells, frame })
     }
 
     /// The cells in the order of memory, ghosts included.
@@ -85,14 +84,14 @@ impl<T, const D: usize> Array<T, D> {
         &mut self.cells
     }
 
-    /// The global array's shape, and who owns what.
-    pub fn tiling(&self) -> &Tiling<D> {
-        &self.tiling
+    /// The global array's shape, with the axes in the order of memory.
+    pub fn global_shape(&self) -> [usize; D] {
+        self.frame.global
     }
 
-    /// The indices that this rank owns along each axis of the global array.
+    /// The indices that this rank owns along each axis of that [shape](Self::global_shape).
     pub fn tile(&self) -> [Range<usize>; D] {
-        self.tiling.tile(self.rank)
+        self.owned().ranges().map(|range| range.start as usize..range.end as usize)
     }
 
     #[doc(hidden)]
@@ -130,7 +129,7 @@ impl<T, const D: usize> Array<T, D> {
         self.cells.fill(value);
     }
 
-    /// Sets each owned cell from its global index.
+    /// Sets each owned cell from its global index, which lists the axes in the order of memory.
     pub fn fill_with(&mut self, mut value: impl FnMut([isize; D]) -> T) {
         self.owned().cells().for_each(|(index, offset)| self.cells[offset] = value(index));
     }

@@ -212,8 +212,8 @@ impl Mover {
         self.wait(site, !forward, |Route { peer, owned, ghosts, .. }, in_place, bytes| {
             if outcome.is_err() {
             } else if bytes[0] != direction as u8 {
-                outcome =
-                    Err(self.names.mismatch([(self.rank, direction as u8), (*peer, bytes[0])]));
+                let ranks = [(self.rank, direction as u8), (*peer, bytes[0])];
+                outcome = Err(site.locate(self.names.mismatch(ranks)));
             } else if !(lending && in_place) {
                 let parts = if forward { ghosts } else { owned };
                 outcome = unpack(&mut Unpack { parts, message: &bytes[HEADER..] });

@@ -103,7 +103,7 @@ impl Mover {
                     *awaited = false;
                     let ranks = [(self.rank, Direction::Sums as u8), (channel.rank(), theirs)];
                     if theirs != Direction::Sums as u8 && outcome.is_ok() {
-                        outcome = Err(self.names.mismatch(ranks));
+                        outcome = Err(site.locate(self.names.mismatch(ranks)));
                     }
                 }
                 if sums.due || !channel.try_flush()? {

@@ -8,8 +8,9 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use comm_core::internal::agreement::{Call, agree};
+use comm_core::internal::error;
 use comm_core::internal::progress::Site;
-use comm_core::{Communicator, Element, Result};
+use comm_core::{Communicator, Element, Error, Result};
 
 use self::boxes::{Overlaps, Side};
 use crate::array::extent::{Described, Extent};
@@ -219,8 +220,7 @@ impl<T: Element> Redistribution<T> {
         source: &(impl Field<T> + ?Sized),
         target: &mut (impl FieldMut<T> + ?Sized),
     ) -> Result<()> {
-        let arrays =
-            source.cells(self.extent(0)).and_then(|it| Ok((it, target.cells_mut(self.extent(1))?)));
+        let arrays = self.check([0, 1], source, target);
         self.run(Site::here("redistribution"), Direction::Forward, arrays)
     }
 
@@ -234,9 +234,20 @@ impl<T: Element> Redistribution<T> {
         target: &(impl Field<T> + ?Sized),
         source: &mut (impl FieldMut<T> + ?Sized),
     ) -> Result<()> {
-        let arrays =
-            target.cells(self.extent(1)).and_then(|it| Ok((it, source.cells_mut(self.extent(0))?)));
+        let arrays = self.check([1, 0], target, source);
         self.run(Site::here("backward redistribution"), Direction::Reverse, arrays)
+    }
+
+    /// The cells of the array that is read and of the one that is written, which are these `sides`.
+    fn check<'a>(
+        &self,
+        sides: [usize; 2],
+        from: &'a (impl Field<T> + ?Sized),
+        to: &'a mut (impl FieldMut<T> + ?Sized),
+    ) -> Result<(&'a [T], &'a mut [T])> {
+        let from = from.cells(self.extent(sides[0])).map_err(|cause| at_side(cause, sides[0]))?;
+        let to = to.cells_mut(self.extent(sides[1])).map_err(|cause| at_side(cause, sides[1]))?;
+        Ok((from, to))
     }
 
     fn run(
@@ -265,6 +276,11 @@ impl<T: Element> Redistribution<T> {
         let layout = layout.as_ref().map(|(key, frame)| (*key, &**frame));
         Extent { shape, len: shape.iter().product(), layout }
     }
+}
+
+#[cold]
+fn at_side(cause: Error, side: usize) -> Error {
+    error(cause.kind(), format!("at the {}, {cause}", ["source", "target"][side]))
 }
 
 impl<T> fmt::Debug for Redistribution<T> {

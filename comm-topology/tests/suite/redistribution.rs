@@ -139,8 +139,16 @@ fn mistakes_while_running(world: &Communicator) {
     let [source, target] = [rows, columns].map(|it| Vec::from_iter(it.owned_ranges().flatten()));
     let mut array = vec![0; target.len()];
     if world.rank() == 1 {
-        assert_error(plan.forward(&source[1..], &mut array), Length, &["[100, 300]", "29999"]);
-        assert_error(plan.backward(&target, &mut array[1..]), Length, &["[100, 300]", "29999"]);
+        assert_error(
+            plan.forward(&source[1..], &mut array),
+            Length,
+            &["source", "[100, 300]", "29999"],
+        );
+        assert_error(
+            plan.backward(&target, &mut array[1..]),
+            Length,
+            &["source", "[100, 300]", "29999"],
+        );
     }
     let result = match world.rank() {
         2 => plan.backward(&target, &mut array),
