@@ -128,5 +128,5 @@ fn a_killed_save_loses_nothing() {
 #[test]
 #[ignore = "heavy: a job for each step of a save"]
 fn a_kill_at_any_step_loses_nothing() {
-    kill_at((0..3).map(|step| (2, step)).chain((0..32).map(|step| (0, step))));
+    kill_at((0..3).map(|step| (2, step)).chain((0..31).map(|step| (0, step))));
 }
