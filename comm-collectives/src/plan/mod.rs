@@ -115,7 +115,7 @@ impl<T: Element + Zeroable> AllReduce<T> {
             unmerged.as_ref().map_or(1, |it| it.stages[step].width()) * short * size_of::<T>()
         })?;
         let stream = (capacity > short)
-            .then(|| Stream::connect(comm, site, moves, size_of::<T>()))
+            .then(|| Stream::connect(comm, site, moves, size_of::<T>(), size_of_val(&*buffer)))
             .transpose()?;
         let (name, op, must_undo) = (op.name(), Box::new(op), comm.size() > 2);
         let run = Run {

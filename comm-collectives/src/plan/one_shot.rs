@@ -40,7 +40,7 @@ pub(crate) unsafe fn all_reduce<T: Element>(
             } else {
                 halving::fastest(comm.rank(), comm.size())
             };
-            let stream = Stream::connect(comm, site, moves, CHUNK_BYTES)?;
+            let stream = Stream::connect(comm, site, moves, CHUNK_BYTES, usize::MAX)?;
             kept.get_or_init(|| Lifecycle::new(stream))
         }
     };

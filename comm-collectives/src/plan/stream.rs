@@ -41,12 +41,14 @@ fn part<T>(slice: *mut [T], range: Range<usize>) -> *mut [T] {
 }
 
 impl Stream {
-    /// For elements of up to `element` bytes. Collective, after an agreement.
+    /// For elements of up to `element` bytes, and vectors of up to `longest` bytes. Collective, after
+    /// an agreement.
     pub(super) fn connect(
         comm: &Communicator,
         site: Site,
         moves: Vec<Move>,
         element: usize,
+        longest: usize,
     ) -> Result<Self> {
         let capacity = CHUNK_BYTES.max(element);
         let connect = |flow| {
@@ -65,7 +67,7 @@ impl Stream {
             agree(
                 comm,
                 &Call::new(site),
-                channels.map(|it| StreamChannel::new(it, capacity)).collect(),
+                channels.map(|it| StreamChannel::new(it, capacity, longest)).collect(),
             )
         };
         let channels = [connect(Flow::Free)?, connect(Flow::Paired)?];

@@ -1,6 +1,7 @@
 //! `comm-collectives` on real ranks.
 
 mod device;
+mod heap;
 mod large;
 mod mistakes;
 mod model;
@@ -11,7 +12,7 @@ mod plan;
 mod serialized;
 
 use comm_collectives::{Collectives, Communicator, Error, ErrorKind, Result};
-use device::MeasuringAllocator;
+use heap::MeasuringAllocator;
 
 #[global_allocator]
 static ALLOCATOR: MeasuringAllocator = MeasuringAllocator;

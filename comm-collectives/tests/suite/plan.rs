@@ -5,6 +5,7 @@ use comm_collectives::op::{Max, Named, Slices, Sum};
 use comm_collectives::{AllReduce, Collectives, Order};
 use comm_core::testing::{Job, allocations, on_ranks};
 
+use crate::heap::HELD;
 use crate::{compose, refused, value};
 
 /// With its header, 498 is the least count that is split in two over MPI, and 998 the greatest.
@@ -136,4 +137,17 @@ fn a_run_allocates_nothing() {
             assert_eq!(made, 0);
         });
     }
+}
+
+#[test]
+fn links_between_nodes_take_no_more_than_the_capacity_needs() {
+    Job::on(3).env("COMM_SHARED_MEMORY", "0").run(|world| {
+        const COUNT: usize = 3001;
+        HELD.set([0; 2]);
+        let mut plan = AllReduce::<u64>::new(world, COUNT, Sum, Order::Tree).unwrap();
+        plan.buffer_mut().unwrap().fill(world.rank() as u64);
+        assert_eq!(plan.run(COUNT).unwrap(), [3; COUNT]);
+        let vectors = HELD.get()[0] as usize / (8 * COUNT);
+        assert!((1..=20).contains(&vectors), "{vectors} times the capacity");
+    });
 }

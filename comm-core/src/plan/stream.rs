@@ -58,9 +58,11 @@ fn bytes<T>(slice: *mut [T]) -> *mut [u8] {
 }
 
 impl StreamChannel {
-    /// Takes a new channel of this capacity, at both ends.
-    pub fn new(mut channel: Channel, capacity: usize) -> Result<Self> {
-        let capacity = if channel.is_shared() { capacity } else { capacity.max(MPI_CHUNK_BYTES) };
+    /// Takes a new channel of this capacity, for streams of up to `longest` bytes. Both ends pass the
+    /// same numbers.
+    pub fn new(mut channel: Channel, capacity: usize, longest: usize) -> Result<Self> {
+        let over_mpi = capacity.max(MPI_CHUNK_BYTES).min(longest);
+        let capacity = if channel.is_shared() { capacity } else { over_mpi };
         channel.resize_link(capacity)?;
         Ok(Self { channel, capacity })
     }

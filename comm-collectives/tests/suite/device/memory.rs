@@ -1,50 +1,15 @@
 //! How much host memory the calls take.
 
-use std::alloc::{GlobalAlloc, Layout};
-use std::cell::Cell;
 use std::error::Error;
 use std::time::Duration;
 
 use comm_collectives::Communicator;
 use comm_collectives::device::{DeviceBuffer, DeviceCalls};
 use comm_collectives::op::Sum;
-use comm_core::testing::{CountingAllocator, Job, on_ranks};
+use comm_core::testing::{Job, on_ranks};
 
 use super::{CHUNK, folded, input, ring};
-
-thread_local! {
-    /// The bytes that this thread holds, and the most that it has held.
-    static HELD: Cell<[isize; 2]> = const { Cell::new([0; 2]) };
-}
-
-/// `CountingAllocator`, which also keeps `HELD`.
-pub(crate) struct MeasuringAllocator;
-
-fn hold(bytes: isize) {
-    let [now, most] = HELD.get();
-    HELD.set([now.wrapping_add(bytes), most.max(now.wrapping_add(bytes))]);
-}
-
-// SAFETY: every request goes unchanged to another allocator.
-unsafe impl GlobalAlloc for MeasuringAllocator {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        hold(layout.size() as isize);
-        // SAFETY: the caller upholds the same contract.
-        unsafe { CountingAllocator.alloc(layout) }
-    }
-
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        hold(layout.size() as isize);
-        // SAFETY: as above.
-        unsafe { CountingAllocator.alloc_zeroed(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        hold(-(layout.size() as isize));
-        // SAFETY: as above.
-        unsafe { CountingAllocator.dealloc(pointer, layout) }
-    }
-}
+use crate::heap::HELD;
 
 /// A buffer of any length with no memory behind it. It gives a rank's `input`, and compares what it
 /// gets with what is `wanted`. Both slices are a period longer than a chunk.

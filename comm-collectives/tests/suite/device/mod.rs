@@ -13,8 +13,6 @@ use std::error::Error;
 use comm_collectives::device::DeviceBuffer;
 use comm_collectives::{Communicator, ErrorKind, Result};
 
-pub(crate) use memory::MeasuringAllocator;
-
 /// The `u64`s in a chunk.
 const CHUNK: usize = 1 << 17;
 
