@@ -28,7 +28,8 @@ use self::settings::Settings;
 pub(crate) use self::share::{Share, Stretch};
 use self::windows::{Windows, is_agent, spread};
 
-/// Fails unless there is memory for the buffers of a sparse exchange itself, without which that ends the job.
+/// Fails unless there is memory for the packets that a sparse exchange has in flight, at most 32 of
+/// about 128 KiB. Without it the exchange would end the job.
 pub(crate) fn check_room_to_exchange() -> Result<()> {
     check_room(4 << 20, 1)
 }

@@ -148,6 +148,9 @@ fn thirty_two_thousand_unreceived_tags_are_reported_within_ten_seconds() {
         if world.rank() == 1 {
             (0..32_000).try_for_each(|tag| world.send(0, tag, &1_u8))?;
         }
+        // The ten seconds start once nothing is under way. MPICH 5 takes most of them to deliver
+        // so many messages to a rank that probes.
+        world.barrier()?;
         Ok(world.receive::<u8>(1 - world.rank(), 32_000).map(drop)?)
     };
     ending(job(2).env("COMM_TIMEOUT", "10"), false, body, |output| {
