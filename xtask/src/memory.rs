@@ -41,7 +41,7 @@ impl Checker {
         format!("ERROR: {:?}", self.tool)
     }
 
-    /// Sets up the `cargo test` that builds and runs the tests.
+    /// Sets up the `cargo test` that builds and runs the tests. Its arguments end with the tests' own.
     pub(crate) fn prepare(&self, cargo: &mut Command) -> Result<()> {
         if self.tool == Tool::Valgrind {
             cargo.env("COMM_TEST_SLOWDOWN", "20");
@@ -49,8 +49,9 @@ impl Checker {
         }
         // Naming the target keeps the flag away from build scripts and macros.
         let host = process::read(Command::new("rustc").arg("--print=host-tuple"))?;
-        // MPI leaks, and tests ask for absurd allocations. `atexit` makes a clean process log too.
-        let options = "detect_leaks=0:allocator_may_return_null=1:atexit=1";
+        // MPI leaks, and tests ask for absurd allocations and for a floating-point trap. `atexit`
+        // makes a clean process log too.
+        let options = "detect_leaks=0:allocator_may_return_null=1:handle_sigfpe=0:atexit=1";
         cargo.envs([
             ("CARGO_BUILD_TARGET", host.trim()),
             ("RUSTC_BOOTSTRAP", "1"),
@@ -58,6 +59,8 @@ impl Checker {
             ("ASAN_OPTIONS", &format!("{options}:log_path='{}/log'", self.logs.display())),
             ("COMM_TEST_SLOWDOWN", "5"),
         ]);
+        // The sanitizer reserves its heap's address space at the start, so no later limit starves it.
+        cargo.arg("--skip=memory::a_rank_without_memory");
         Ok(())
     }
 
