@@ -68,12 +68,7 @@ impl Runtime {
             );
             end_job(1)
         };
-        let would_judge = |network: &Rc<Network>| network.trace && network.comm.rank == 0;
-        let would_judge = runtime.networks.borrow().first().is_some_and(would_judge);
         or_abort(runtime.shut_down());
-        if would_judge && Judge::report_absence() == Outcome::Failed {
-            end_job(1);
-        }
     }
 
     /// The only place where waiting for peers is allowed.
@@ -85,10 +80,22 @@ impl Runtime {
         networks.iter().try_for_each(|network| network.hang_up())?;
         self.mailboxes.end_operations(site)?;
         networks.iter().try_for_each(|network| network.await_silence(site))?;
+        report_missing_trace(&networks, site)?;
         self.mailboxes.shut_down(site)?;
         drop(unfinished);
         self.engine.stop();
         // SAFETY: all are silent, and MPI is marked as finalised when this returns.
         networks.iter().try_for_each(|network| unsafe { network.shut_down() })
     }
+}
+
+/// Says so if a trace was asked for and never began, and ends the job if it was to be checked.
+/// Collective, once all ranks have done their work.
+fn report_missing_trace(networks: &[Rc<Network>], site: Site) -> Result<()> {
+    let would_judge = networks.first().is_some_and(|first| first.trace && first.comm.rank == 0);
+    if would_judge && Judge::report_absence() == Outcome::Failed {
+        end_job(1);
+    }
+    // Open MPI 4's launcher can hang or crash if a rank aborts while others go on to end MPI.
+    networks.iter().filter(|network| network.trace).try_for_each(|network| network.meet(site))
 }

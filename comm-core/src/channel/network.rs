@@ -132,10 +132,14 @@ impl Network {
     /// Waits until all ranks have hung up and their channels' traffic has ended. Collective, within
     /// `MPI_Finalize`.
     pub(crate) fn await_silence(&self, site: Site) -> Result<()> {
-        let waiter = || Waiter::new(site, Awaiting::Unaccounted);
-        waiter().until(None, || self.links.try_close())?;
+        Waiter::new(site, Awaiting::Unaccounted).until(None, || self.links.try_close())?;
+        self.meet(site)
+    }
+
+    /// Waits until all ranks have come this far. Collective, within `MPI_Finalize`.
+    pub(crate) fn meet(&self, site: Site) -> Result<()> {
         let mut barrier = self.comm.start_barrier()?;
-        waiter().until(None, || barrier.test())
+        Waiter::new(site, Awaiting::Unaccounted).until(None, || barrier.test())
     }
 
     /// Frees what the network holds. Collective.

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
 
+use comm_core::internal::binding::Key;
 use comm_halo::{Array, Collectives, Communicator, Decomposition, Halo, Wrap::Periodic, trace};
 
 use super::{clear, scratch, traced};
@@ -78,10 +79,21 @@ fn a_job_that_dies_says_how_far_it_came() {
     });
 }
 
+/// Speaks when it is dropped.
+struct Farewell;
+
+impl Drop for Farewell {
+    fn drop(&mut self) {
+        println!("farewell");
+    }
+}
+
 #[test]
 fn a_program_that_starts_mpi_is_traced_if_it_is_watched_and_else_told_so() {
     let main = |is_watched: bool| {
         let universe = mpi::initialize().unwrap();
+        // SAFETY: MPI is running. It drops this in `MPI_Finalize`, after the library's own value.
+        unsafe { Key::new().unwrap().set(mpi::ffi::RSMPI_COMM_SELF, Farewell).unwrap() };
         let world = Communicator::adopt(&universe.world()).unwrap();
         is_watched.then(|| world.watch().unwrap());
         labelled(&world, 5).unwrap();
@@ -98,6 +110,9 @@ fn a_program_that_starts_mpi_is_traced_if_it_is_watched_and_else_told_so() {
             |report| {
                 assert_eq!(report.success, !text.starts_with("error"), "{}", report.output);
                 assert_eq!(report.output.matches(text).count(), 1, "{}", report.output);
+                // A launcher can hang on a job that aborts while some ranks go on to end MPI.
+                let gone = report.output.matches("farewell").count();
+                assert_eq!(gone, if report.success { 3 } else { 0 }, "{}", report.output);
             },
         );
     }
