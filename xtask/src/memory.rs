@@ -41,7 +41,7 @@ impl Checker {
         format!("ERROR: {:?}", self.tool)
     }
 
-    /// Sets up the `cargo test` that builds and runs the tests. Its arguments end with the tests' own.
+    /// Sets up the `cargo test` that builds and runs the tests.
     pub(crate) fn prepare(&self, cargo: &mut Command) -> Result<()> {
         if self.tool == Tool::Valgrind {
             cargo.env("COMM_TEST_SLOWDOWN", "20");
@@ -59,8 +59,6 @@ impl Checker {
             ("ASAN_OPTIONS", &format!("{options}:log_path='{}/log'", self.logs.display())),
             ("COMM_TEST_SLOWDOWN", "5"),
         ]);
-        // The sanitizer reserves its heap's address space at the start, so no later limit starves it.
-        cargo.arg("--skip=memory::a_rank_without_memory");
         Ok(())
     }
 

@@ -91,6 +91,11 @@ pub(crate) fn test(workspace: &Workspace, args: &Args) -> Result<()> {
     } else {
         &["--"]
     });
+    // These tests use up a rank's address space. That cannot starve the sanitizer, which reserves its
+    // heap at the start, and it breaks the transports that map buffers as they go.
+    if args.asan || matches!(args.transport, Some(Transport::Ucx | Transport::Libfabric)) {
+        cargo.arg("--skip=memory::a_rank_without_memory");
+    }
     cargo.args(&args.filter).args(&args.arguments);
     // Doctests start MPI without a launcher.
     suggest(&mut cargo, ONE_MACHINE);
